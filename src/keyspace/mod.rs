@@ -1,0 +1,3 @@
+mod shape;
+
+pub use shape::{Accepts, Fit, Pattern, Piece, Shape};

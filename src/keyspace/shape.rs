@@ -1,0 +1,250 @@
+//! Matching keys against a template, some of whose parts are bound to values.
+
+use std::fmt;
+use std::sync::Arc;
+
+use memchr::memmem;
+
+/// How many ways of splitting one key are tried before [`Shape::each_binding`] gives up.
+const SPLIT_BUDGET: usize = 4096;
+/// Ends each bound value. Values are UTF-8, in which this byte never occurs.
+const VALUE_END: u8 = 0xFF;
+
+/// The key text that an open part stands for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Accepts {
+    /// Anything without a colon.
+    Text,
+    /// As `Text`, since a list can be out of date, or one of these values, colons and all.
+    Listed(Vec<String>),
+    Int,
+    Uuid,
+    Any,
+}
+
+impl Accepts {
+    pub fn admits(&self, text: &[u8]) -> bool {
+        match self {
+            Self::Text => !text.contains(&b':'),
+            Self::Listed(values) => !text.contains(&b':') || values.iter().any(|value| value.as_bytes() == text),
+            Self::Int => {
+                let digits = text.strip_prefix(b"-").unwrap_or(text);
+                !digits.is_empty() && digits.iter().all(u8::is_ascii_digit)
+            }
+            Self::Uuid => match text.len() {
+                32 => text.iter().all(u8::is_ascii_hexdigit),
+                36 => text.iter().enumerate().all(|(at, byte)| match at {
+                    8 | 13 | 18 | 23 => *byte == b'-',
+                    _ => byte.is_ascii_hexdigit(),
+                }),
+                _ => false,
+            },
+            Self::Any => true,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Piece {
+    Literal(String),
+    /// A part that each [`Pattern`] of the shape gives a value.
+    Bound,
+    Open(Accepts),
+}
+
+/// How well a key matches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    No,
+    /// Only if an open part swallowed a colon: someone else's key, or a template that is short of parts.
+    AcrossColon,
+    Yes,
+}
+
+/// One template, key prefix included, with each part either bound or open.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Shape {
+    namespace: String,
+    pieces: Vec<Piece>,
+}
+
+impl Shape {
+    pub fn new(namespace: &str, given: impl IntoIterator<Item = Piece>) -> Self {
+        let mut pieces = Vec::new();
+        for piece in given {
+            match (pieces.last_mut(), piece) {
+                (_, Piece::Literal(text)) if text.is_empty() => {}
+                (Some(Piece::Literal(before)), Piece::Literal(text)) => before.push_str(&text),
+                (_, piece) => pieces.push(piece),
+            }
+        }
+        Self { namespace: namespace.to_owned(), pieces }
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    pub fn pieces(&self) -> &[Piece] {
+        &self.pieces
+    }
+
+    /// The text that every key of this shape starts with.
+    pub fn prefix(&self) -> &str {
+        match self.pieces.first() {
+            Some(Piece::Literal(text)) => text,
+            _ => "",
+        }
+    }
+
+    /// Matches `key`, with bound parts given by `values` as [`Pattern::values`] holds them: empty
+    /// for a shape whose parts are all open.
+    pub fn fit(&self, values: &[u8], key: &[u8]) -> Fit {
+        if !key.starts_with(self.prefix().as_bytes()) {
+            Fit::No
+        } else if self.reaches_end(values, key, false) {
+            Fit::Yes
+        } else if self.reaches_end(values, key, true) {
+            Fit::AcrossColon
+        } else {
+            Fit::No
+        }
+    }
+
+    /// Follows every position that the pieces so far can reach, so no key makes it backtrack.
+    fn reaches_end(&self, values: &[u8], key: &[u8], across_colons: bool) -> bool {
+        let mut values = values.split(|byte| *byte == VALUE_END);
+        let (mut reached, mut next) = (vec![0], Vec::new());
+        for (index, piece) in self.pieces.iter().enumerate() {
+            let text = match piece {
+                Piece::Literal(text) => text.as_bytes(),
+                Piece::Bound => values.next().unwrap_or_default(),
+                Piece::Open(accepts) => {
+                    let Some(&first) = reached.first() else { return false };
+                    next.clear();
+                    next.extend(self.ends(index, key, first).filter(|&end| {
+                        let starts = &reached[..reached.partition_point(|&start| start <= end)];
+                        // A UUID or a listed value is the longest text that needs a start further back.
+                        let mut nearest = starts.iter().rev().take(64);
+                        nearest.any(|&start| admits(accepts, &key[start..end], across_colons))
+                    }));
+                    std::mem::swap(&mut reached, &mut next);
+                    continue;
+                }
+            };
+            reached.retain_mut(|at| key[*at..].starts_with(text).then(|| *at += text.len()).is_some());
+        }
+        reached.last() == Some(&key.len())
+    }
+
+    /// The positions from `start` on at which the part at `index` can end.
+    fn ends<'a>(&'a self, index: usize, key: &'a [u8], start: usize) -> impl Iterator<Item = usize> + 'a {
+        let following = match self.pieces.get(index + 1) {
+            Some(Piece::Literal(text)) => text.as_bytes(),
+            _ => b"",
+        };
+        let mut from = if index + 1 == self.pieces.len() { key.len() } else { start };
+        std::iter::from_fn(move || {
+            let rest = key.get(from..)?;
+            let end = from
+                + match following {
+                    [byte] => memchr::memchr(*byte, rest)?,
+                    _ => memmem::find(rest, following)?,
+                };
+            from = end + 1;
+            Some(end)
+        })
+    }
+
+    /// Calls `visit` with the values of each pattern of this shape that matches `key`, so that one
+    /// hash lookup stands in for trying every pattern. Returns false if the key splits in too many
+    /// ways to list them all; [`Self::fit`] still decides such a key.
+    pub fn each_binding(&self, key: &[u8], scratch: &mut Vec<u8>, mut visit: impl FnMut(&[u8], Fit)) -> bool {
+        scratch.clear();
+        let mut search = Search { shape: self, key, values: scratch, budget: SPLIT_BUDGET, visit: &mut visit };
+        search.from(0, 0, Fit::Yes);
+        search.budget > 0
+    }
+}
+
+fn admits(accepts: &Accepts, text: &[u8], across_colons: bool) -> bool {
+    let before_colon = || &text[..memchr::memchr(b':', text).unwrap_or(text.len())];
+    accepts.admits(text) || across_colons && accepts.admits(before_colon())
+}
+
+struct Search<'a, Visit> {
+    shape: &'a Shape,
+    key: &'a [u8],
+    values: &'a mut Vec<u8>,
+    budget: usize,
+    visit: &'a mut Visit,
+}
+
+impl<Visit: FnMut(&[u8], Fit)> Search<'_, Visit> {
+    fn from(&mut self, index: usize, start: usize, fit: Fit) {
+        let (shape, key) = (self.shape, self.key);
+        let accepts = match shape.pieces.get(index) {
+            None if start == key.len() => return (self.visit)(self.values, fit),
+            Some(Piece::Literal(text)) if key[start..].starts_with(text.as_bytes()) => {
+                return self.from(index + 1, start + text.len(), fit);
+            }
+            None | Some(Piece::Literal(_)) => return,
+            Some(Piece::Bound) => None,
+            Some(Piece::Open(accepts)) => Some(accepts),
+        };
+        for end in shape.ends(index, key, start) {
+            if self.budget == 0 {
+                return;
+            }
+            self.budget -= 1;
+            let text = &key[start..end];
+            match accepts {
+                Some(accepts) if accepts.admits(text) => self.from(index + 1, end, fit),
+                Some(accepts) if admits(accepts, text, true) => self.from(index + 1, end, Fit::AcrossColon),
+                Some(_) => {}
+                None if text.contains(&VALUE_END) => return,
+                None => {
+                    let kept = self.values.len();
+                    Pattern::push_value(self.values, |values| values.extend_from_slice(text));
+                    self.from(index + 1, end, fit);
+                    self.values.truncate(kept);
+                }
+            }
+        }
+    }
+}
+
+/// A set of keys: a shape, and a value for each of its bound parts.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Pattern {
+    pub shape: Arc<Shape>,
+    /// The bound parts' text in template order, each written by [`Pattern::push_value`].
+    pub values: Vec<u8>,
+}
+
+impl Pattern {
+    /// Appends one bound value, which `write` must give as UTF-8.
+    pub fn push_value<T>(values: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        let written = write(values);
+        values.push(VALUE_END);
+        written
+    }
+
+    /// Every key of a shape that has no bound part.
+    pub fn whole(shape: Arc<Shape>) -> Self {
+        Self { shape, values: Vec::new() }
+    }
+}
+
+/// As mapping tests spell it: `*` for an open part, `**` for one of type `any`.
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut values = self.values.split(|byte| *byte == VALUE_END);
+        self.shape.pieces.iter().try_for_each(|piece| match piece {
+            Piece::Literal(text) => f.write_str(text),
+            Piece::Bound => f.write_str(&String::from_utf8_lossy(values.next().unwrap_or_default())),
+            Piece::Open(Accepts::Any) => f.write_str("**"),
+            Piece::Open(_) => f.write_str("*"),
+        })
+    }
+}

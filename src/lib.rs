@@ -1,0 +1,15 @@
+//! evictd reads events from Kafka and deletes the Redis keys that they make stale.
+//!
+//! ```text
+//! Kafka -> record -> decode -> mapping (+ keyspace) -> plan -> Redis -> ack -> ledger -> commit
+//! ```
+
+// Pure: no Kafka, Redis, tokio, clock or environment.
+/// Namespaces, key templates, TTLs and lints.
+pub mod keyspace;
+/// What a batch of records asks to have deleted.
+pub mod plan;
+
+// Edges: each knows its own client crate, and no other edge.
+
+// Wiring.
