@@ -11,5 +11,13 @@ pub mod keyspace;
 pub mod plan;
 
 // Edges: each knows its own client crate, and no other edge.
+/// Fetches Avro and Protobuf schemas from a Schema Registry.
+pub mod registry;
 
 // Wiring.
+/// The commands.
+pub mod cli;
+/// Settings and mapping files, from disk, the environment and flags.
+pub mod config;
+/// Logs.
+pub mod telemetry;

@@ -1,0 +1,48 @@
+//! Progress on stderr: a bar on a terminal, and a log line now and then anywhere else.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+const LINE_EVERY: Duration = Duration::from_secs(10);
+
+/// The bar is cleared when this is dropped.
+pub struct Progress {
+    bar: ProgressBar,
+    what: &'static str,
+    last_line: Mutex<Instant>,
+}
+
+/// Starts counting `what`, such as "records read", towards `total` if that is known.
+pub fn progress(what: &'static str, total: Option<u64>) -> Progress {
+    let (bar, template) = match total {
+        Some(total) => (ProgressBar::new(total), "{wide_bar} {human_pos}/{human_len} {msg}, {eta} left"),
+        None => (ProgressBar::no_length(), "{spinner} {human_pos} {msg}"),
+    };
+    let style = ProgressStyle::with_template(template).expect("both templates are valid");
+    let bar = bar.with_style(style).with_message(what).with_finish(ProgressFinish::AndClear);
+    Progress { bar, what, last_line: Mutex::new(Instant::now()) }
+}
+
+impl Progress {
+    pub fn add(&self, more: u64) {
+        self.bar.inc(more);
+        self.log_now_and_then();
+    }
+
+    pub fn set(&self, done: u64) {
+        self.bar.set_position(done);
+        self.log_now_and_then();
+    }
+
+    fn log_now_and_then(&self) {
+        if self.bar.is_hidden()
+            && let Ok(mut last_line) = self.last_line.try_lock()
+            && last_line.elapsed() >= LINE_EVERY
+        {
+            *last_line = Instant::now();
+            tracing::info!(done = self.bar.position(), total = self.bar.length(), "{}", self.what);
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! One value from one source, still spelled as it was written.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use figment::value::{Dict, Map, Value};
+use figment::{Metadata, Profile, Provider};
+
+use super::Error;
+use super::schema::{Node, SECRETS};
+
+/// Far above any settings file, key or certificate chain.
+const LARGEST_FILE: u64 = 1 << 20;
+
+pub(super) struct Entry {
+    /// Not one dotted string, since librdkafka's names have dots of their own.
+    pub path: Vec<String>,
+    pub text: String,
+    pub origin: String,
+    /// `text` names the file that holds the value.
+    pub in_file: bool,
+}
+
+impl Entry {
+    pub fn new(mut path: Vec<String>, text: String, origin: String) -> Self {
+        let mut in_file = false;
+        if let [section, name, ..] = path.as_mut_slice() {
+            let secret = name.strip_suffix("_file").filter(|secret| SECRETS.contains(&(section.as_str(), secret)));
+            if let Some(plain) = secret.or((name == "property_files").then_some("properties")) {
+                *name = plain.to_owned();
+                in_file = true;
+            }
+        }
+        Self { path, text, origin, in_file }
+    }
+
+    pub fn named(setting: &str, text: String, origin: String) -> Self {
+        Self::new(setting.split('.').map(str::to_owned).collect(), text, origin)
+    }
+
+    pub fn name(&self) -> String {
+        self.path.join(".")
+    }
+
+    pub fn error(&self, problem: impl Into<String>) -> Error {
+        Error::Setting { name: self.name(), origin: self.origin.clone(), problem: problem.into() }
+    }
+
+    /// Makes a relative path start from `folder`.
+    pub fn anchor(&mut self, folder: &Path) {
+        let name = self.name();
+        let is_location = name.starts_with("kafka.properties.ssl.") && name.ends_with(".location");
+        let is_path = self.in_file || name == "mappings" || name.ends_with("_file") || is_location;
+        // librdkafka reads the location `probe` as "look in the usual places".
+        if is_path && !self.text.is_empty() && !(is_location && self.text == "probe") {
+            self.text = folder.join(&self.text).to_string_lossy().into_owned();
+        }
+    }
+
+    /// Puts the file's content in place of its name.
+    pub fn read_secret(&mut self) -> Result<(), Error> {
+        // The message leaves the name out: a secret given to `password_file` by mistake would be it.
+        let content = read_text(Path::new(&self.text))
+            .map_err(|cause| self.error(format!("can't read the file that holds it: {cause}")))?;
+        self.text = content.trim_end_matches(['\r', '\n']).to_owned();
+        if self.text.is_empty() {
+            return Err(self.error("the file that holds it is empty"));
+        }
+        Ok(())
+    }
+
+    /// An empty value unsets an optional setting. Elsewhere it is most likely a shell variable that wasn't set, and
+    /// falling back to the default would point evictd at the wrong server.
+    pub fn check_not_empty(&self) -> Result<(), Error> {
+        let may_be_empty =
+            self.is(|node| node.takes("null")) || self.path.len() > 2 || self.name() == "redis.key_prefix";
+        if self.text.is_empty() && !may_be_empty { Err(self.error("it is empty")) } else { Ok(()) }
+    }
+
+    fn is(&self, test: impl FnOnce(Node) -> bool) -> bool {
+        Node::at(&self.path).is_some_and(test)
+    }
+}
+
+impl Provider for Entry {
+    fn metadata(&self) -> Metadata {
+        Metadata::named(self.origin.clone())
+    }
+
+    fn data(&self) -> figment::Result<Map<Profile, Dict>> {
+        let value = if self.text.is_empty() && self.is(|node| node.takes("null")) {
+            figment::value::Empty::None.into()
+        } else if self.is(Node::is_choice) {
+            self.text.trim().to_lowercase().into()
+        } else {
+            self.text.clone().into()
+        };
+        let nested = self.path.iter().rfold(value, |value: Value, name| Dict::from([(name.clone(), value)]).into());
+        Ok(Profile::Default.collect(nested.into_dict().unwrap_or_default()))
+    }
+}
+
+/// A small text file, without its byte order mark.
+pub(super) fn read_text(path: &Path) -> std::io::Result<String> {
+    let mut text = String::new();
+    if File::open(path)?.take(LARGEST_FILE + 1).read_to_string(&mut text)? as u64 > LARGEST_FILE {
+        return Err(std::io::Error::other("it is larger than 1 MiB"));
+    }
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}

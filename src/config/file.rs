@@ -1,0 +1,190 @@
+//! Settings from the YAML file.
+//!
+//! figment's own YAML provider would turn the password `007` into the number 7 and lose line numbers, so the file is
+//! walked along the schema instead, and every value is read as text.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_saphyr::Spanned;
+
+use super::entry::{Entry, read_text};
+use super::schema::Node;
+use super::{Error, nearest_setting};
+
+pub(super) fn read(file: &Path) -> Result<Vec<Entry>, Error> {
+    let unreadable = |problem: String| Error::File { file: file.to_owned(), problem };
+    let text = read_text(file).map_err(|cause| unreadable(cause.to_string()))?;
+    let mut walk = Walk { file, path: Vec::new(), entries: Vec::new(), mistake: None };
+    // No snippet: the line beside a mistake may hold a password.
+    let options = serde_saphyr::options! { with_snippet: false, reject_unsupported_tags: true };
+    let parsed = serde_saphyr::with_deserializer_from_str_with_options(&text, options, |yaml| {
+        Section { node: Node::root(), walk: &mut walk }.deserialize(yaml)
+    });
+    if let Some(mistake) = walk.mistake {
+        return Err(mistake);
+    }
+    parsed.map_err(|cause| unreadable(cause.render_with_formatter(&serde_saphyr::UserMessageFormatter)))?;
+    Ok(walk.entries)
+}
+
+struct Walk<'a> {
+    file: &'a Path,
+    path: Vec<String>,
+    entries: Vec<Entry>,
+    /// The first one, in better words than the parser's.
+    mistake: Option<Error>,
+}
+
+impl Walk<'_> {
+    fn note(&mut self, origin: &str, problem: String) {
+        self.mistake.get_or_insert(Error::Setting { name: self.path.join("."), origin: origin.to_owned(), problem });
+    }
+
+    fn note_unknown(&mut self, origin: &str) {
+        let name = self.path.join(".");
+        // With a colon or a space missing, a value can end up inside the name.
+        if let Some(last) = self.path.last_mut()
+            && let Some(odd) = last.find(|c: char| !c.is_alphanumeric() && !"_-.".contains(c))
+        {
+            last.replace_range(odd.., "...");
+        }
+        let hint = match nearest_setting(&name) {
+            _ if ["namespaces", "rules", "tests"].contains(&name.as_str()) => "; it belongs in a mapping file".into(),
+            Some(near) if near == name => "; write each part of the name on a level of its own".into(),
+            Some(near) => format!("; did you mean {near}?"),
+            None => String::new(),
+        };
+        self.note(origin, format!("there is no such setting{hint}"));
+    }
+}
+
+struct Section<'a, 'b> {
+    node: Node,
+    walk: &'a mut Walk<'b>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum OneOrMany {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl<'de> DeserializeSeed<'de> for Section<'_, '_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, yaml: D) -> Result<(), D::Error> {
+        yaml.deserialize_option(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Section<'_, '_> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("settings")
+    }
+
+    fn visit_none<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, yaml: D) -> Result<(), D::Error> {
+        yaml.deserialize_map(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        let walk = self.walk;
+        while let Some(name) = map.next_key::<Spanned<String>>()? {
+            let origin = format!("{} line {}", walk.file.display(), name.referenced.line());
+            let node = self.node.child(&name.value);
+            walk.path.push(name.value);
+            match node {
+                None => {
+                    walk.note_unknown(&origin);
+                    map.next_value::<IgnoredAny>()?;
+                }
+                Some(node) if node.takes("object") => map.next_value_seed(Section { node, walk })?,
+                Some(node) => match text_of(node, &mut map) {
+                    Ok(Some(text)) => walk.entries.push(Entry::new(walk.path.clone(), text, origin)),
+                    Ok(None) => {}
+                    Err(cause) => {
+                        let problem = "expected one value; put it in quotes if it has characters such as * ! { [ or :";
+                        walk.note(&origin, problem.into());
+                        return Err(cause);
+                    }
+                },
+            }
+            walk.path.pop();
+        }
+        Ok(())
+    }
+}
+
+fn text_of<'de, A: MapAccess<'de>>(node: Node, map: &mut A) -> Result<Option<String>, A::Error> {
+    if !node.takes("array") {
+        return map.next_value();
+    }
+    Ok(map.next_value::<Option<OneOrMany>>()?.map(|value| match value {
+        OneOrMany::One(text) => text,
+        OneOrMany::Many(texts) => texts.join(","),
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn values(yaml: &str) -> Result<Vec<String>, String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(file.path(), yaml).unwrap();
+        let entries = read(file.path()).map_err(|error| error.to_string())?;
+        Ok(entries.iter().map(|entry| format!("{}={}", entry.name(), entry.text)).collect())
+    }
+
+    #[test]
+    fn values_keep_their_spelling() {
+        for spelling in ["007", "1.10", "NO", "true", "1e3", "0x1F", "p@ss:/#"] {
+            let yaml = format!("redis:\n  password: {spelling}\nkafka:\n  properties:\n    a.b: {spelling}\n");
+            let expected = [format!("redis.password={spelling}"), format!("kafka.properties.a.b={spelling}")];
+            assert_eq!(values(&yaml).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn nothing_is_set_by_null_or_an_empty_file() {
+        for yaml in ["", "# a comment\n", "---\n", "kafka:\n", "kafka: { group: null, properties: {} }"] {
+            assert_eq!(values(yaml), Ok(vec![]), "{yaml:?}");
+        }
+    }
+
+    #[test]
+    fn no_mistake_shows_a_password() {
+        for yaml in [
+            "redis: redis://:hunter2@cache",
+            "redis:\n  password: *hunter2",
+            "redis:\n  password: !hunter2",
+            "redis:\n  password: !hunter2 x",
+            "redis:\n  password: !!hunter2 x",
+            "redis:\n  password: !hunter2!x y",
+            "redis:\n  password: [hunter2]",
+            "redis:\n  password: {hunter2}",
+            "redis:\n  password: \"hunter2",
+            "redis:\n  password: @hunter2",
+            "redis:\n  password:hunter2",
+            "redis: {password:hunter2}",
+            "redis:\n  pasword: hunter2",
+            "redis:\n  password: hunter2\n  password: hunter2",
+            "redis:\n  password: hunter2\n url: x",
+            "redis:\n  password: hunter2\n---\nredis: {}",
+            "hunter2",
+        ] {
+            let error = values(yaml).expect_err(yaml);
+            println!("{error}");
+            assert!(!error.contains("hunter2"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The Schema Registry client.
+
+mod settings;
+
+pub use settings::Settings;

@@ -1,0 +1,64 @@
+//! Logs, on stderr: text for people or JSON for collectors.
+
+mod text;
+
+use std::io::{IsTerminal, stderr};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+/// What is logged, and how.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct LogSettings {
+    pub format: LogFormat,
+    pub level: LogLevel,
+}
+
+/// Lines for people, or one JSON object a line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+/// The least serious level that is logged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
+}
+
+/// Starts logging. Call it once.
+pub fn init(settings: LogSettings) {
+    let level = match settings.level {
+        LogLevel::Error => LevelFilter::ERROR,
+        LogLevel::Warn => LevelFilter::WARN,
+        LogLevel::Info => LevelFilter::INFO,
+        LogLevel::Debug => LevelFilter::DEBUG,
+    };
+    // Other crates' debug lines can hold whole requests, credentials included. librdkafka's appear only with its
+    // `debug` property.
+    let others = level.min(LevelFilter::WARN);
+    let librdkafka = if level == LevelFilter::DEBUG { level } else { others };
+    let filter = Targets::new().with_default(others).with_target("librdkafka", librdkafka).with_target("evictd", level);
+
+    // Reporting that stderr is closed, on stderr, would panic.
+    let lines = tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false).log_internal_errors(false);
+    let lines = match settings.format {
+        LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+        LogFormat::Text => {
+            let colour = stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+            lines.with_ansi(colour).fmt_fields(text::Fields).boxed()
+        }
+    };
+    tracing_subscriber::registry().with(lines).with(filter).init();
+}
