@@ -1,0 +1,26 @@
+//! Real servers, the binary under test, and waiting on conditions.
+#![allow(dead_code, unused_imports)]
+
+mod cache;
+mod cluster;
+mod evictd;
+mod java;
+mod kafka;
+mod process;
+mod proxy;
+mod redis;
+mod sentinel;
+mod topic;
+mod wait;
+
+pub use self::cache::{Cache, Node};
+pub use self::cluster::Cluster;
+pub use self::evictd::{Evictd, Output, Worker};
+pub use self::java::{jars, java};
+pub use self::kafka::Kafka;
+pub use self::process::{Process, folder, free_port, run_to_success, unique};
+pub use self::proxy::Proxy;
+pub use self::redis::Redis;
+pub use self::sentinel::Sentinel;
+pub use self::topic::{Producer, Record, Topic};
+pub use self::wait::{PATIENCE, eventually, wait_until};
