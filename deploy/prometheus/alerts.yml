@@ -1,0 +1,106 @@
+# One `job` is one deployment: the replicas of a consumer group.
+# Where the target has a `namespace` label of its own, as in Kubernetes, scrape with `honor_labels: true`.
+groups:
+  - name: evictd
+    rules:
+      - alert: EvictdDown
+        # The second half catches targets that have gone from service discovery altogether.
+        expr: |
+          max by (job) (up{job=~".*evictd.*"}) == 0
+          or (max by (job) (max_over_time(evictd_ready[6h])) unless max by (job) (evictd_ready))
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "No replica of {{ $labels.job }} is running: only TTLs are removing stale keys."
+          runbook: docs/monitoring.md#evictddown
+
+      - alert: EvictdNotReady
+        expr: evictd_ready == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} isn't ready. Its /readyz says why."
+          runbook: docs/monitoring.md#evictdnotready
+
+      - alert: EvictdStalled
+        # Either Redis isn't acknowledging work, or Kafka has records that aren't being read.
+        expr: |
+          max by (job, instance) (evictd_oldest_pending_seconds) > 120
+          or (
+            sum by (job, instance) (min_over_time(evictd_consumer_lag[3m])) > 0
+            unless sum by (job, instance) (rate(evictd_records_total[3m])) > 0
+          )
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has work waiting and isn't finishing it."
+          runbook: docs/monitoring.md#evictdstalled
+
+      - alert: EvictdDelayNearTtl
+        # The histogram sees only finished deletes, so the age of unfinished ones counts too.
+        expr: |
+          max by (job, namespace) (evictd_namespace_ttl_seconds) / 2
+          < on (job) group_left ()
+          max by (job) (
+            evictd_oldest_pending_seconds
+            or histogram_quantile(0.99, sum by (job, le) (rate(evictd_invalidation_delay_seconds_bucket[2m]))) > 0
+          )
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Deletes take more than half the TTL of {{ $labels.namespace }}, so they add little to it."
+          runbook: docs/monitoring.md#evictddelaynearttl
+
+      - alert: EvictdRejectingRecords
+        # A run, not a stray: five or more, and above 1% of the topic.
+        expr: |
+          sum by (job, topic) (increase(evictd_records_total{outcome="rejected"}[15m])) >= 5
+          and sum by (job, topic) (rate(evictd_records_total{outcome="rejected"}[15m]))
+            / sum by (job, topic) (rate(evictd_records_total[15m])) > 0.01
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Records on {{ $labels.topic }} don't fit their rules, so keys are staying stale."
+          runbook: docs/monitoring.md#evictdrejectingrecords
+
+      - alert: EvictdDeletesNeverHit
+        # Most deleted keys aren't cached. None at all, out of thousands, means that they are the wrong keys.
+        expr: |
+          sum by (job, namespace) (increase(evictd_keys_requested_total[6h])) > 2000
+          unless sum by (job, namespace) (increase(evictd_keys_removed_total[6h])) > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "No key deleted in {{ $labels.namespace }} existed: the services may build other keys."
+          runbook: docs/monitoring.md#evictddeletesneverhit
+
+      - alert: EvictdReloadFailed
+        expr: max by (job) (evictd_reload_failed) == 1
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.job }} refused its new mappings, and wouldn't start if it were restarted."
+          runbook: docs/monitoring.md#evictdreloadfailed
+
+      - alert: EvictdMappingsDiffer
+        expr: count by (job) (count by (job, hash) (evictd_mappings_info == 1)) > 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The replicas of {{ $labels.job }} run different mappings."
+          runbook: docs/monitoring.md#evictdmappingsdiffer
+
+      - alert: EvictdRecoverySlow
+        expr: sum by (job) (evictd_recovering_partitions) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.job }} is still repairing a Redis rollback or a gap in Kafka."
+          runbook: docs/monitoring.md#evictdrecoveryslow
+
+      - alert: EvictdDeadLettersDropped
+        expr: sum by (job) (increase(evictd_dead_letters_total{outcome="dropped"}[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.job }} couldn't copy rejected records to the dead-letter topic."
+          runbook: docs/monitoring.md#evictddeadlettersdropped
