@@ -20,7 +20,7 @@ pub fn jars(name: &str) -> PathBuf {
     lock.lock().unwrap();
     if !jars.exists() {
         // Not `eprintln!`, which the test runner would hide.
-        writeln!(std::io::stderr(), "Downloading {name} with Maven into {}", jars.display()).unwrap();
+        let _ = writeln!(std::io::stderr(), "Downloading {name} with Maven into {}", jars.display());
         let partial = jars.with_extension("partial");
         let target = format!("-DoutputDirectory={}", partial.display());
         run_to_success(Command::new("mvn").args(["-q", "-B", "dependency:copy-dependencies", &target, "-f"]).arg(pom));
