@@ -191,6 +191,12 @@ impl Worker {
         });
     }
 
+    /// Waits until work has been stuck for several commit intervals, so that a wrong commit would have been made.
+    #[track_caller]
+    pub fn wait_stalled(&self) {
+        self.wait_metric("evictd_oldest_pending_seconds", 3);
+    }
+
     pub fn log(&self) -> String {
         self.stderr()
     }

@@ -3,6 +3,7 @@ use std::sync::{Arc, LazyLock};
 
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 
 use super::{Process, Topic, folder, free_port, java, run_to_success, unique};
 
@@ -98,6 +99,14 @@ impl Kafka {
         let topic = Topic::named(self, &unique("topic"), partitions);
         topic.create(&[]);
         topic
+    }
+
+    /// The ids of a classic group's members.
+    pub fn members(&self, group: &str) -> Vec<String> {
+        let client: BaseConsumer = self.client().create().unwrap();
+        let list = client.fetch_group_list(Some(group), super::PATIENCE).unwrap();
+        let groups = list.groups().iter().filter(|group| group.state() == "Stable");
+        groups.flat_map(|group| group.members()).map(|member| member.id().to_owned()).collect()
     }
 
     /// Settings for a client of the test's own.

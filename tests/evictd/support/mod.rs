@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod cache;
+mod certificates;
 mod cluster;
 mod evictd;
 mod java;
@@ -10,10 +11,12 @@ mod process;
 mod proxy;
 mod redis;
 mod sentinel;
+pub mod shop;
 mod topic;
 mod wait;
 
 pub use self::cache::{Cache, Node};
+pub use self::certificates::Certificates;
 pub use self::cluster::Cluster;
 pub use self::evictd::{Evictd, Output, Worker};
 pub use self::java::{jars, java};
@@ -22,5 +25,6 @@ pub use self::process::{Process, folder, free_port, run_to_success, unique};
 pub use self::proxy::Proxy;
 pub use self::redis::Redis;
 pub use self::sentinel::Sentinel;
+pub use self::shop::Shop;
 pub use self::topic::{Producer, Record, Topic};
-pub use self::wait::{PATIENCE, eventually, wait_until};
+pub use self::wait::{PATIENCE, eventually, minutes, repeat_during, wait_until};

@@ -80,9 +80,39 @@ impl Topic {
         producer.flush();
     }
 
+    /// Publishes values as if it had been done this long ago.
+    pub fn publish_aged(&self, age: Duration, values: impl IntoIterator<Item = impl AsRef<[u8]>>) {
+        let then = (jiff::Timestamp::now() - age).as_millisecond();
+        for value in values {
+            self.producer.send(self.record().payload(value.as_ref()).timestamp(then));
+        }
+        self.producer.flush();
+    }
+
     pub fn publish_record(&self, record: Record<'_>) {
         self.producer.send(record);
         self.producer.flush();
+    }
+
+    /// Publishes a record whose header names are any bytes, which rdkafka's safe interface can't do.
+    #[allow(unsafe_code)]
+    pub fn publish_with_raw_headers(&self, value: &[u8], headers: &[(&[u8], &[u8])]) {
+        let list = rdkafka::message::OwnedHeaders::new();
+        for (name, value) in headers {
+            let native = std::ptr::from_ref(list.as_borrowed()).cast_mut().cast();
+            let (name_length, value_length) = (name.len() as isize, value.len() as isize);
+            // SAFETY: a `BorrowedHeaders` reference is the address of the C list, which copies both slices.
+            unsafe {
+                rdkafka::bindings::rd_kafka_header_add(
+                    native,
+                    name.as_ptr().cast(),
+                    name_length,
+                    value.as_ptr().cast(),
+                    value_length,
+                );
+            }
+        }
+        self.publish_record(self.record().payload(value).headers(list));
     }
 
     /// Each partition's last stable offset.
@@ -112,9 +142,9 @@ impl Topic {
     #[track_caller]
     pub fn wait_committed(&self, group: &str) {
         let ends = self.ends();
-        eventually("the group has committed the whole topic", || {
+        eventually("the group has committed all that the topic held", || {
             let committed = self.committed(group);
-            let done = committed.iter().zip(&ends).all(|(committed, &end)| committed.unwrap_or(0) == end);
+            let done = committed.iter().zip(&ends).all(|(committed, &end)| committed.unwrap_or(0) >= end);
             done.then_some(()).ok_or_else(|| format!("{committed:?} of {ends:?}"))
         });
     }

@@ -1,5 +1,6 @@
 use std::fmt::Display;
-use std::thread::sleep;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 /// Far longer than anything should take, so that a loaded machine fails no test.
@@ -22,4 +23,28 @@ pub fn eventually<T, E: Display>(what: &str, mut attempt: impl FnMut() -> Result
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()).ok_or("it never happened"));
+}
+
+pub const fn minutes(count: u64) -> Duration {
+    Duration::from_secs(60 * count)
+}
+
+/// Repeats each step on a thread of its own, at a gentle pace, from before `during` starts until after it has ended.
+pub fn repeat_during(steps: Vec<Box<dyn FnMut() + Send + '_>>, during: impl FnOnce()) {
+    thread::scope(|scope| {
+        let mut running = Vec::new();
+        for mut step in steps {
+            // Dropping the sender stops the thread, so a panic does too.
+            let (keep_going, stopped) = mpsc::channel::<()>();
+            step();
+            running.push(keep_going);
+            scope.spawn(move || {
+                while stopped.recv_timeout(Duration::from_millis(20)) == Err(RecvTimeoutError::Timeout) {
+                    step();
+                }
+                step();
+            });
+        }
+        during();
+    });
 }
