@@ -5,7 +5,7 @@
 
 FROM rust:1.95-slim-bookworm AS build
 RUN apt-get update \
- && apt-get install --yes --no-install-recommends g++ make perl pkg-config libssl-dev zlib1g-dev \
+ && apt-get install --yes --no-install-recommends g++ make perl pkg-config libssl-dev zlib1g-dev libcurl4-openssl-dev \
  && rm -rf /var/lib/apt/lists/*
 WORKDIR /src
 COPY . .
