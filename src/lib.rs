@@ -5,8 +5,12 @@
 //! ```
 
 // Pure: no Kafka, Redis, tokio, clock or environment.
+/// Formats and envelopes: from a record's bytes to the values that rules ask for.
+pub mod decode;
 /// Namespaces, key templates, TTLs and lints.
 pub mod keyspace;
+/// The mapping language: its compiler, its evaluator and its tests.
+pub mod mapping;
 /// What a batch of records asks to have deleted.
 pub mod plan;
 

@@ -1,7 +1,10 @@
 //! The command line: global flags here, and a file for each command.
 
+mod check;
 mod completions;
 mod exit;
+mod explain;
+mod key;
 mod progress;
 
 use std::path::PathBuf;
@@ -35,6 +38,9 @@ struct Cli {
 // A command's summary is the doc comment on its `Args`, unless its line here has one.
 #[derive(clap::Subcommand)]
 enum Command {
+    Check(check::Args),
+    Explain(explain::Args),
+    Key(key::Args),
     Completions(completions::Args),
 }
 
@@ -42,15 +48,20 @@ impl Command {
     /// `None` for a command that works whatever state the settings are in. One that connects to Kafka or Redis must
     /// need their sections, or it would get the default addresses.
     fn needs(&self) -> Option<Needs> {
-        if matches!(self, Self::Completions(_)) {
-            return None;
+        match self {
+            Self::Completions(_) => None,
+            Self::Check(_) => Some(Needs::NoSecrets),
+            Self::Explain(_) | Self::Key(_) => Some(Needs::Only(&[])),
+            #[allow(unreachable_patterns)]
+            _ => Some(Needs::Everything),
         }
-        Some(Needs::Everything)
     }
 
-    #[allow(unused_variables)]
     fn run(self, settings: &Settings) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Check(args) => check::run(args, settings),
+            Self::Explain(args) => explain::run(args, settings),
+            Self::Key(args) => key::run(args, settings),
             Self::Completions(args) => completions::run(args),
         }
     }

@@ -3,6 +3,7 @@
 mod entry;
 mod environment;
 mod file;
+mod mapping_files;
 mod schema;
 mod settings;
 
@@ -13,6 +14,7 @@ use figment::Figment;
 use figment::error::Kind;
 
 use entry::Entry;
+pub use mapping_files::{check_mappings, load_mappings, mappings_fingerprint};
 use schema::Node;
 pub use schema::json_schema;
 pub use settings::{HttpSettings, KafkaSettings, PatternSettings, RecoverySettings, RedisSettings, Settings, Start};

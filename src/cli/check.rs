@@ -1,0 +1,82 @@
+//! `evictd check`: lints the mappings and runs their tests.
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use serde_json::{Value, json};
+
+use crate::config::{self, Settings};
+use crate::keyspace::{Diagnostic, Level};
+use crate::mapping::Report;
+
+/// Lint the mappings and run their tests
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  evictd check --strict --mappings deploy/mappings")]
+pub struct Args {
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
+    let report = config::check_mappings(settings)?;
+    let ok = report.count(Level::Error) == 0 && !(args.strict && report.count(Level::Warning) > 0);
+    if args.json {
+        println!("{}", to_json(&report, ok));
+    } else {
+        let color =
+            std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        println!("{}{}", report.render(color), summary(&report, ok));
+    }
+    Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn summary(report: &Report, ok: bool) -> String {
+    let counted = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    let mut facts = Vec::new();
+    for (level, noun) in [(Level::Error, "error"), (Level::Warning, "warning")] {
+        facts.extend(Some(report.count(level)).filter(|count| *count > 0).map(|count| counted(count, noun)));
+    }
+    match &report.compiled {
+        Some(mappings) => facts.extend([
+            counted(mappings.keyspace().namespaces().len(), "namespace"),
+            counted(mappings.rules().len(), "rule"),
+            match report.failed_tests {
+                0 => format!("{} passed", counted(report.tests, "test")),
+                failed => format!("{failed} of {} failed", counted(report.tests, "test")),
+            },
+        ]),
+        None => facts.push("no tests run".to_owned()),
+    }
+    format!("{}: {}", if ok { "ok" } else { "failed" }, facts.join(", "))
+}
+
+fn to_json(report: &Report, ok: bool) -> Value {
+    let describe = |diagnostic: &Diagnostic| {
+        let position = diagnostic.span.map(|span| span.position(&report.files));
+        json!({
+            "level": diagnostic.level,
+            "code": diagnostic.code,
+            "message": diagnostic.message,
+            "file": diagnostic.span.map(|span| &report.files[span.file].name),
+            "line": position.map(|(line, _)| line),
+            "column": position.map(|(_, column)| column),
+            "notes": diagnostic.notes,
+            "help": diagnostic.help,
+        })
+    };
+    let mappings = report.compiled.as_ref();
+    json!({
+        "ok": ok,
+        "errors": report.count(Level::Error),
+        "warnings": report.count(Level::Warning),
+        "namespaces": mappings.map(|mappings| mappings.keyspace().namespaces().len()),
+        "rules": mappings.map(|mappings| mappings.rules().len()),
+        "hash": mappings.map(|mappings| mappings.hash()),
+        "tests": { "passed": report.tests - report.failed_tests, "failed": report.failed_tests },
+        "diagnostics": report.diagnostics.iter().map(describe).collect::<Vec<_>>(),
+    })
+}

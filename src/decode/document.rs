@@ -1,0 +1,204 @@
+//! The wanted values of one record, as a flat tree in buffers that the next record reuses.
+
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Null,
+    Bool,
+    /// Its text is its spelling in the record.
+    Number,
+    /// Has one child if it holds JSON that a path goes into.
+    Text,
+    /// Its text is the name, and its one child the number.
+    Enum,
+    /// Bytes that aren't text.
+    Binary,
+    Object,
+    /// An object that only labels its one field's type: `{"$oid": …}`, `{"long": …}`.
+    Wrapper,
+    List,
+}
+
+pub type NodeId = usize;
+
+#[derive(Debug)]
+struct Entry {
+    kind: Kind,
+    name: Range<usize>,
+    text: Range<usize>,
+    /// Its descendants are the entries after it, up to this one.
+    end: NodeId,
+    /// How many fields an object has in the record, wanted or not.
+    width: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Document {
+    entries: Vec<Entry>,
+    text: String,
+    /// Buffers for unescaping, one for each level of JSON inside a string.
+    pub(super) spare: Vec<String>,
+}
+
+impl Document {
+    #[inline]
+    pub fn clear(&mut self) {
+        self.entries.clear();
+        self.text.clear();
+    }
+
+    #[inline]
+    pub fn node(&self, id: NodeId) -> Node<'_> {
+        Node { document: self, id }
+    }
+
+    /// The id that the next node will get.
+    #[inline]
+    pub(super) fn next_id(&self) -> NodeId {
+        self.entries.len()
+    }
+
+    /// Adds a node. Nodes added before [`Self::close`] is called on it are its descendants.
+    #[inline]
+    pub(super) fn push(&mut self, name: &str, kind: Kind, text: &str) -> NodeId {
+        let (name, text) = (self.store(name), self.store(text));
+        let id = self.entries.len();
+        self.entries.push(Entry { kind, name, text, end: id + 1, width: 0 });
+        id
+    }
+
+    pub(super) fn push_enum(&mut self, name: &str, symbol: &str, number: i64) -> NodeId {
+        let id = self.push(name, Kind::Enum, symbol);
+        self.push("", Kind::Number, itoa::Buffer::new().format(number));
+        self.close(id, 0);
+        id
+    }
+
+    #[inline]
+    fn store(&mut self, text: &str) -> Range<usize> {
+        let start = self.text.len();
+        if !text.is_empty() {
+            self.text.push_str(text);
+        }
+        start..self.text.len()
+    }
+
+    #[inline]
+    pub(super) fn close(&mut self, id: NodeId, width: usize) {
+        let end = self.entries.len();
+        let entry = &mut self.entries[id];
+        (entry.end, entry.width) = (end, width);
+    }
+
+    /// Drops the nodes from `id` on.
+    pub(super) fn truncate(&mut self, id: NodeId) {
+        self.entries.truncate(id);
+    }
+
+    /// Changes what a node says, and keeps its children.
+    pub(super) fn rewrite(&mut self, id: NodeId, kind: Kind, text: &str) {
+        self.entries[id].text = self.store(text);
+        self.entries[id].kind = kind;
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Node<'a> {
+    document: &'a Document,
+    pub id: NodeId,
+}
+
+impl<'a> Node<'a> {
+    #[inline]
+    fn entry(self) -> &'a Entry {
+        &self.document.entries[self.id]
+    }
+
+    #[inline]
+    pub fn kind(self) -> Kind {
+        self.entry().kind
+    }
+
+    pub fn name(self) -> &'a str {
+        &self.document.text[self.entry().name.clone()]
+    }
+
+    #[inline]
+    pub fn text(self) -> &'a str {
+        &self.document.text[self.entry().text.clone()]
+    }
+
+    /// Its text, if it can go into a key.
+    #[inline]
+    pub fn scalar(self) -> Option<&'a str> {
+        matches!(self.kind(), Kind::Bool | Kind::Number | Kind::Text | Kind::Enum).then(|| self.text())
+    }
+
+    /// Another node of the same document.
+    pub fn sibling(self, id: NodeId) -> Self {
+        self.document.node(id)
+    }
+
+    pub(super) fn width(self) -> usize {
+        self.entry().width
+    }
+
+    #[inline]
+    pub fn children(self) -> impl Iterator<Item = Self> {
+        let (mut next, end) = (self.id + 1, self.entry().end);
+        std::iter::from_fn(move || {
+            let child = (next < end).then(|| self.document.node(next))?;
+            next = child.entry().end;
+            Some(child)
+        })
+    }
+
+    /// The value itself, out of any type wrappers.
+    #[inline]
+    pub fn plain(mut self) -> Self {
+        while self.kind() == Kind::Wrapper {
+            self.id += 1;
+        }
+        self
+    }
+
+    /// What a path finds on going into it: through wrappers, and into a string that holds JSON.
+    #[inline]
+    pub fn inside(mut self) -> Self {
+        while matches!(self.kind(), Kind::Wrapper | Kind::Text) && self.entry().end > self.id + 1 {
+            self.id += 1;
+        }
+        self
+    }
+
+    /// Of two fields with one name, the last counts, as in most JSON readers.
+    #[inline]
+    pub fn field(mut self, name: &str) -> Option<Self> {
+        let text = self.document.text.as_bytes();
+        loop {
+            let found = self.children().filter(|child| text[child.entry().name.clone()] == *name.as_bytes()).last();
+            match self.kind() {
+                Kind::List | Kind::Enum => return None,
+                Kind::Wrapper if found.is_some() => return found,
+                Kind::Wrapper | Kind::Text => self = self.children().next()?,
+                _ => return found,
+            }
+        }
+    }
+
+    /// A field's text, if it is a scalar.
+    pub(super) fn text_of(self, name: &str) -> Option<&'a str> {
+        self.field(name)?.plain().scalar()
+    }
+
+    /// Whether two values are spelled the same, as far as they were kept.
+    pub fn same_as(self, other: Self) -> bool {
+        let (this, other) = (self.plain(), other.plain());
+        let mut pairs = this.children().zip(other.children());
+        (this.kind(), this.text()) == (other.kind(), other.text())
+            && this.kind() != Kind::Binary
+            && this.children().count() == other.children().count()
+            && pairs.all(|(left, right)| left.name() == right.name() && left.same_as(right))
+    }
+}

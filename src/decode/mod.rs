@@ -1,0 +1,76 @@
+//! From a record's bytes to the values that rules ask for: formats first, then envelopes.
+//!
+//! Every format is read into the same [`Document`], pruned to the paths in a [`Wanted`], so one evaluator serves
+//! them all. A schema that isn't at hand is asked for, never fetched.
+
+mod avro;
+mod cloudevents;
+mod codec;
+mod debezium;
+mod decimal;
+mod document;
+mod event;
+mod framing;
+pub mod json;
+mod mysql;
+mod path;
+mod protobuf;
+mod reader;
+mod schema;
+mod wanted;
+
+pub use codec::{Codec, Format};
+pub use document::{Document, Kind, Node, NodeId};
+pub use event::{Change, Event, Form, Found, Operation, Row, Scope, Start, Unknown};
+pub use framing::SchemaId;
+pub use path::{Path, PathError, Root, Step};
+pub use reader::{Encoding, Envelope, Needs, Reader};
+pub use schema::{RegistrySchema, Schemas};
+pub use wanted::Wanted;
+
+/// How deep a record may nest.
+pub const MAX_DEPTH: usize = 128;
+
+/// A Kafka record, borrowed from whoever read it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Record<'a> {
+    pub topic: &'a str,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: &'a [(&'a [u8], Option<&'a [u8]>)],
+}
+
+impl<'a> Record<'a> {
+    /// The last header of this name, in any letter case. The inner None is a header with a null value.
+    fn header_entry(&self, name: &str) -> Option<Option<&'a [u8]>> {
+        self.headers
+            .iter()
+            .rev()
+            .find(|(other, _)| other.eq_ignore_ascii_case(name.as_bytes()))
+            .map(|(_, value)| *value)
+    }
+
+    fn header(&self, name: &str) -> Option<&'a [u8]> {
+        self.header_entry(name).flatten()
+    }
+}
+
+/// Why reading stopped.
+#[derive(Debug)]
+enum Stop {
+    /// What is wrong, as the end of a sentence that starts "the value" or "the key". Never quotes the record.
+    Broken(String),
+    NeedsSchema(SchemaId),
+}
+
+impl From<&str> for Stop {
+    fn from(reason: &str) -> Self {
+        Self::Broken(reason.to_owned())
+    }
+}
+
+impl From<json::Error> for Stop {
+    fn from(error: json::Error) -> Self {
+        Self::Broken(error.to_string())
+    }
+}

@@ -1,0 +1,146 @@
+//! The paths that a topic's rules read, merged into a tree that guides one pass over a record.
+
+use super::Step;
+
+/// How much of a value is kept beyond the fields and items that paths name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Extent {
+    #[default]
+    Named,
+    /// A list's items too: a path ends here.
+    Items,
+    /// Every field and item, one level down.
+    Children,
+    Everything,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Wanted {
+    /// Sorted by length, then by name.
+    fields: Vec<(String, Wanted)>,
+    /// A bit for each of `fields`, so that most other names are dismissed with no comparison.
+    sieve: u64,
+    items: Option<Box<Wanted>>,
+    extent: Extent,
+    continues: bool,
+    /// Marks Kafka Connect's `schema`: large, and the same in record after record.
+    pub(super) repeats: bool,
+}
+
+static SCALAR: Wanted = Wanted::bare(Extent::Named);
+static EVERYTHING: Wanted = Wanted::bare(Extent::Everything);
+
+impl Wanted {
+    const fn bare(extent: Extent) -> Self {
+        Self { fields: Vec::new(), sieve: 0, items: None, extent, continues: false, repeats: false }
+    }
+
+    /// The place that `steps` lead to, added if it is new.
+    pub fn at(&mut self, steps: &[Step]) -> &mut Self {
+        steps.iter().fold(self, |wanted, step| match step {
+            Step::Field(name) => wanted.add(name),
+            Step::Index(_) | Step::Each => {
+                let new = wanted.new_child();
+                wanted.continues = true;
+                wanted.items.get_or_insert_with(|| Box::new(new))
+            }
+        })
+    }
+
+    pub fn add(&mut self, name: &str) -> &mut Self {
+        self.continues = true;
+        self.add_quietly(name)
+    }
+
+    /// Wants a field of an object here, without having a string here read as JSON.
+    pub(super) fn add_quietly(&mut self, name: &str) -> &mut Self {
+        let index = self.search(name).unwrap_or_else(|index| {
+            self.fields.insert(index, (name.to_owned(), self.new_child()));
+            self.sieve |= sieve_bit(name.as_bytes());
+            index
+        });
+        &mut self.fields[index].1
+    }
+
+    /// Wants all that `other` does, too.
+    pub(super) fn merge(&mut self, other: &Self) {
+        for (name, field) in &other.fields {
+            self.add_quietly(name).merge(field);
+        }
+        if let Some(items) = &other.items {
+            self.at(&[Step::Each]).merge(items);
+        }
+        self.continues |= other.continues;
+        self.extent = self.extent.max(other.extent);
+        if other.extent == Extent::Everything {
+            self.keep_everything();
+        }
+    }
+
+    fn new_child(&self) -> Self {
+        Self::bare(if self.extent == Extent::Everything { Extent::Everything } else { Extent::Named })
+    }
+
+    pub fn keep_items(&mut self) {
+        self.extent = self.extent.max(Extent::Items);
+    }
+
+    pub fn keep_children(&mut self) {
+        self.extent = self.extent.max(Extent::Children);
+    }
+
+    pub fn keep_everything(&mut self) {
+        self.extent = Extent::Everything;
+        self.fields.iter_mut().map(|(_, field)| field).chain(self.items.as_deref_mut()).for_each(Self::keep_everything);
+    }
+
+    fn search(&self, name: &str) -> Result<usize, usize> {
+        self.fields.binary_search_by(|(other, _)| other.len().cmp(&name.len()).then_with(|| other.as_str().cmp(name)))
+    }
+
+    /// A quick test that is never false for a field that is wanted.
+    #[inline]
+    pub(super) fn may_want(&self, name: &[u8]) -> bool {
+        self.sieve & sieve_bit(name) != 0 || self.keeps_unnamed()
+    }
+
+    #[inline]
+    pub(super) fn named(&self, name: &str) -> Option<&Self> {
+        match self.fields.len() {
+            ..=8 => self.fields.iter().find(|(other, _)| other == name).map(|(_, field)| field),
+            _ => self.search(name).ok().map(|index| &self.fields[index].1),
+        }
+    }
+
+    #[inline]
+    pub(super) fn field(&self, name: &str) -> Option<&Self> {
+        self.named(name).or_else(|| self.unnamed(Extent::Children))
+    }
+
+    pub(super) fn item(&self) -> Option<&Self> {
+        self.items.as_deref().or_else(|| self.unnamed(Extent::Items))
+    }
+
+    fn unnamed(&self, least: Extent) -> Option<&'static Self> {
+        (self.extent >= least).then_some(if self.extent == Extent::Everything { &EVERYTHING } else { &SCALAR })
+    }
+
+    pub(super) fn keeps_unnamed(&self) -> bool {
+        self.extent >= Extent::Children
+    }
+
+    pub(super) fn fields(&self) -> impl Iterator<Item = (&str, &Self)> {
+        self.fields.iter().map(|(name, field)| (name.as_str(), field))
+    }
+
+    /// Whether a path goes on from here, so that a string found here is read as JSON.
+    #[inline]
+    pub(super) fn continues(&self) -> bool {
+        self.continues
+    }
+}
+
+#[inline]
+fn sieve_bit(name: &[u8]) -> u64 {
+    1 << ((name.len() * 5 + usize::from(name.first().copied().unwrap_or(0))) % 64)
+}

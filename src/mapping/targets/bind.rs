@@ -1,0 +1,220 @@
+//! Gives a template's parts their values, one part after another, so that every combination reaches the plan.
+
+use super::gap::Gap;
+use super::{MAX_VISITS, Run, TargetOutcome};
+use crate::decode::{Found, Kind, Node, Path, Root, Scope, Step, Unknown};
+use crate::keyspace::{Input, Misfit, PartType, Template};
+use crate::mapping::rule::{Binding, Lookup, Missing, Target};
+
+pub struct Binder<'r, 'a> {
+    pub run: &'r mut Run<'a>,
+    pub target: &'a Target,
+    pub template: &'a Template,
+    pub bindings: &'a [Binding],
+    pub scope: Scope<'a>,
+    /// The first part so far that rejects the record. That waits for the last part: a null there means that there
+    /// is no such key, and so nothing to complain of.
+    pub failure: Option<(usize, &'a Path, Gap<'a>)>,
+}
+
+/// The search for one part's values.
+struct Search<'a> {
+    part: usize,
+    lookup: &'a Lookup,
+    path: &'a Path,
+    found_any: bool,
+    /// What to act on if none of several paths has a value.
+    gap: Option<(&'a Path, Gap<'a>)>,
+}
+
+impl<'a> Binder<'_, 'a> {
+    /// Binds the parts from `part` on.
+    pub fn bind_from(&mut self, part: usize) {
+        match self.bindings.get(part) {
+            None => self.emit(),
+            Some(Binding::Every) => self.leave_open(part),
+            Some(Binding::Const(text)) => self.give(part, text),
+            Some(Binding::Lookup(lookup)) => self.look_up(part, lookup),
+        }
+    }
+
+    #[inline]
+    fn emit(&mut self) {
+        let Target { namespace: index, layout, .. } = *self.target;
+        let namespace = &self.run.keyspace.namespaces()[index];
+        if let Some((part, path, gap)) = self.failure {
+            return self.run.reject_gap(path, gap, &self.purpose(part));
+        }
+        let room = self.run.tally.room();
+        let added = self.run.tally.builder.emit((index, namespace), layout, self.run.plan.namespace(index), room);
+        self.run.note_added(added);
+    }
+
+    #[cold]
+    fn purpose(&self, part: usize) -> String {
+        let namespace = &self.run.keyspace.namespaces()[self.target.namespace].name;
+        format!("part `{}` of `{namespace}`", self.template.parts[part].name)
+    }
+
+    fn leave_open(&mut self, part: usize) {
+        self.run.tally.builder.leave_open(part);
+        self.bind_from(part + 1);
+    }
+
+    fn give(&mut self, part: usize, text: &str) {
+        self.bind(part, Input::Given(text)).expect("given text fits any part");
+    }
+
+    #[inline]
+    fn bind(&mut self, part: usize, input: Input) -> Result<(), Misfit> {
+        let mark = self.run.tally.builder.mark();
+        let bound = self.run.tally.builder.bind(self.template, part, input).map(|is_listed| {
+            if !is_listed {
+                let purpose = self.purpose(part);
+                self.run.notice(|| {
+                    format!("a value for {purpose} isn't in its list, which is out of date; its key is deleted")
+                });
+            }
+            self.bind_from(part + 1);
+        });
+        self.run.tally.builder.rewind(mark);
+        bound
+    }
+
+    #[inline]
+    fn look_up(&mut self, part: usize, lookup: &'a Lookup) {
+        let mut search = Search { part, lookup, path: &lookup.paths[0], found_any: false, gap: None };
+        for path in &lookup.paths {
+            search.path = path;
+            let start = self.run.reader.event().start(path, self.scope);
+            if start.doubtful && self.is_listed(part) {
+                return self.leave_open(part);
+            }
+            self.follow(&mut search, start.found, start.steps);
+        }
+        if let Some((path, gap)) = search.gap.filter(|_| !search.found_any) {
+            self.fill_gap(part, lookup, path, gap);
+        }
+    }
+
+    fn is_listed(&self, part: usize) -> bool {
+        matches!(self.template.parts[part].kind, PartType::Listed(_))
+    }
+
+    #[inline]
+    fn follow(&mut self, search: &mut Search<'a>, mut found: Found<'a>, steps: &'a [Step]) {
+        for (taken, step) in steps.iter().enumerate() {
+            if let (Step::Each, Found::Value(node)) = (step, found)
+                && node.inside().kind() == Kind::List
+            {
+                return self.fan_out(search, node.inside(), &steps[taken + 1..]);
+            }
+            found = found.step(step);
+        }
+        let used = match found {
+            Found::Value(node) => self.use_value(search, node.plain()),
+            Found::Absent(within) => Err(Gap::Absent(within)),
+            Found::NoRow => Err(Gap::NoRow),
+            Found::Unknown(why) => Err(Gap::Unknown(why)),
+        };
+        match used {
+            Ok(()) => search.found_any = true,
+            Err(gap) => self.note_gap(search, gap),
+        }
+    }
+
+    /// A list that an earlier part is going through offers only the item in hand, which keeps parts paired.
+    #[inline(never)]
+    fn fan_out(&mut self, search: &mut Search<'a>, list: Node<'a>, steps: &'a [Step]) {
+        if let Some(&(_, item)) = self.run.tally.cursors.iter().find(|(id, _)| *id == list.id) {
+            return self.follow(search, Found::Value(list.sibling(item)), steps);
+        }
+        search.found_any |= list.children().next().is_none();
+        for item in list.children() {
+            self.run.tally.visits += 1;
+            if self.run.tally.visits == MAX_VISITS {
+                self.run.overflow();
+            }
+            if self.run.tally.exhausted {
+                return;
+            }
+            self.run.tally.cursors.push((list.id, item.id));
+            self.follow(search, Found::Value(item), steps);
+            self.run.tally.cursors.pop();
+        }
+    }
+
+    #[inline]
+    fn use_value(&mut self, search: &Search<'a>, node: Node<'a>) -> Result<(), Gap<'a>> {
+        let Search { part, lookup, path, .. } = *search;
+        let mut text = match (node.scalar(), node.kind()) {
+            (Some(text), _) => text,
+            (None, Kind::Null) => return Err(Gap::Null),
+            (None, Kind::Binary) => return Err(Gap::NotUtf8),
+            (None, Kind::List) => return self.use_list(part, node),
+            (None, _) => return Err(Gap::NotText),
+        };
+        if let Some(regex) = &lookup.extract {
+            text = regex.captures(text).and_then(|groups| groups.get(1)).ok_or(Gap::NoMatch)?.as_str();
+        } else if path.root == Root::Key
+            && path.steps.is_empty()
+            && self.run.reader.guesses_key_format()
+            && text.starts_with(['"', '{'])
+        {
+            self.run.notice(|| {
+                "the record's key looks like JSON but is used as text; set `key_format`, or name a field of it"
+                    .to_owned()
+            });
+        }
+        self.bind(part, if lookup.verbatim { Input::Verbatim(text) } else { Input::Text(text) }).map_err(Gap::Misfit)
+    }
+
+    #[inline(never)]
+    fn use_list(&mut self, part: usize, list: Node<'a>) -> Result<(), Gap<'a>> {
+        let items: Vec<&str> = list
+            .children()
+            .map(|item| item.plain().scalar())
+            .collect::<Option<_>>()
+            .ok_or(Gap::Misfit(Misfit::List))?;
+        let numbers = list.children().all(|item| item.plain().kind() == Kind::Number);
+        self.bind(part, Input::List { items: &items, numbers }).map_err(Gap::Misfit)
+    }
+
+    #[inline(never)]
+    fn note_gap(&mut self, search: &mut Search<'a>, gap: Gap<'a>) {
+        if search.lookup.paths.len() == 1 || gap.hides_a_value() {
+            search.found_any = true;
+            self.fill_gap(search.part, search.lookup, search.path, gap);
+        } else if matches!(search.gap, None | Some((_, Gap::Null | Gap::NoRow))) {
+            search.gap = Some((search.path, gap));
+        }
+    }
+
+    #[inline(never)]
+    fn fill_gap(&mut self, part: usize, lookup: &'a Lookup, path: &'a Path, gap: Gap<'a>) {
+        let expands = self.is_listed(part) && matches!(lookup.missing, None | Some(Missing::Widen));
+        let policy = match (gap, &lookup.default) {
+            _ if gap.is_mistake() => Missing::Reject,
+            (Gap::NoRow, _) | (Gap::Null, None) => Missing::Skip,
+            (Gap::Unknown(Unknown::NoValue), _) if !expands => Missing::Skip,
+            (Gap::Unknown(_), _) | (_, None) => match lookup.missing {
+                _ if expands => Missing::Widen,
+                Some(policy) => policy,
+                // A tombstone evicts what it can, and is never at fault for the rest.
+                None if self.run.reader.event().form == crate::decode::Form::Tombstone => Missing::Skip,
+                None => Missing::Reject,
+            },
+            (_, Some(default)) => return self.give(part, default),
+        };
+        match policy {
+            Missing::Skip => self.run.count(TargetOutcome::Skipped),
+            Missing::Widen => self.leave_open(part),
+            Missing::Reject => {
+                let earlier = self.failure;
+                self.failure = earlier.or(Some((part, path, gap)));
+                self.bind_from(part + 1);
+                self.failure = earlier;
+            }
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! Runs one rule on one event: from its targets to keys and patterns in the plan.
+
+mod bind;
+mod gap;
+
+use super::rule::{CarriedKeys, Target};
+use super::when::any_value;
+use super::{Rejection, Rule};
+use crate::decode::{Change, Form, Found, Kind, Node, NodeId, Path, Reader, Root, Scope, Unknown};
+use crate::keyspace::{Added, KeyBuilder, Keyspace};
+use crate::plan::Plan;
+use bind::Binder;
+use gap::Gap;
+pub(super) use gap::fields_in;
+
+/// The most keys and patterns that one record may ask for.
+const MAX_KEYS: usize = 100_000;
+/// The most list items that one record's fan-outs may visit. Lists that multiply can take long and yield no key.
+const MAX_VISITS: usize = 50 * MAX_KEYS;
+/// The most rejections, and notices, that are kept for one record.
+const MAX_REMARKS: usize = 16;
+
+#[derive(Clone, Copy)]
+pub enum TargetOutcome {
+    Evicted,
+    Skipped,
+    Rejected,
+}
+
+impl TargetOutcome {
+    pub const NAMES: [&str; 3] = ["evicted", "skipped", "rejected"];
+}
+
+/// What rules have made of the current record, and the buffers that they work in.
+#[derive(Default)]
+pub struct Tally {
+    pub keys: usize,
+    pub patterns: usize,
+    pub rejections: Vec<Rejection>,
+    pub notices: Vec<Rejection>,
+    /// For each rule and [`TargetOutcome`]. Unlike the rest, these outlast the record.
+    pub counts: Vec<[u64; 3]>,
+    pub lists_fields: bool,
+    visits: usize,
+    /// Set once the record has asked for too much.
+    exhausted: bool,
+    builder: KeyBuilder,
+    /// For each list that is being fanned out, the item in hand.
+    cursors: Vec<(NodeId, NodeId)>,
+}
+
+impl Tally {
+    pub fn new(rules: usize, lists_fields: bool) -> Self {
+        Self { counts: vec![[0; 3]; rules], lists_fields, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn start_record(&mut self) {
+        (self.keys, self.patterns, self.visits, self.exhausted) = (0, 0, 0, false);
+        self.rejections.clear();
+        self.notices.clear();
+    }
+
+    #[inline]
+    fn room(&self) -> usize {
+        MAX_KEYS.saturating_sub(self.keys + self.patterns)
+    }
+}
+
+pub struct Run<'a> {
+    pub keyspace: &'a Keyspace,
+    pub rule: &'a Rule,
+    pub number: usize,
+    pub reader: &'a Reader,
+    pub plan: &'a mut Plan,
+    pub tally: &'a mut Tally,
+}
+
+impl<'a> Run<'a> {
+    /// Returns whether the rule matched.
+    #[inline]
+    pub fn apply(mut self) -> bool {
+        let (rule, event) = (self.rule, self.reader.event());
+        let mut matched = false;
+        for change in event.changes().iter().filter(|change| rule.applies_to(event, change)) {
+            matched = true;
+            match (&event.form, &event.key_error) {
+                (_, Some(reason)) if rule.when.iter().any(|test| test.path.root == Root::Key) => {
+                    self.reject(|| reason.clone());
+                    break;
+                }
+                (Form::Truncate, _) => rule.namespaces().into_iter().for_each(|namespace| self.evict_whole(namespace)),
+                (Form::Broken(reason), _) => {
+                    self.reject(|| reason.clone());
+                    // A bad record never empties a namespace, but keys that its key or headers name still go.
+                    let is_safe = |target: &&Target| {
+                        target.paths().all(|path| path.root.outside_value())
+                            && (target.reads(Root::Key) || target.reads(Root::Header))
+                    };
+                    rule.targets.iter().filter(is_safe).for_each(|target| self.evict(target, change));
+                }
+                _ => {
+                    rule.targets.iter().for_each(|target| self.evict(target, change));
+                    if let Some(keys) = &rule.keys {
+                        change.scopes().for_each(|scope| self.evict_carried(keys, scope));
+                    }
+                }
+            }
+        }
+        matched
+    }
+
+    #[inline]
+    fn evict(&mut self, target: &'a Target, change: &'a Change) {
+        let Some(bindings) = &target.bindings else { return self.evict_whole(target.namespace) };
+        let template = &self.keyspace.namespaces()[target.namespace].templates[target.layout];
+        self.tally.builder.start(template);
+        for (image, scope) in change.scopes().enumerate() {
+            if !self.tally.exhausted && (image == 0 || target.reads(Root::Data)) {
+                Binder { run: self, target, template, bindings, scope, failure: None }.bind_from(0);
+            }
+        }
+    }
+
+    fn evict_whole(&mut self, namespace: usize) {
+        let added = self.keyspace.namespaces()[namespace].plan_whole(self.plan.namespace(namespace));
+        self.note_added(added);
+    }
+
+    fn evict_carried(&mut self, keys: &CarriedKeys, scope: Scope) {
+        let mut gap = None;
+        let mut found_any = false;
+        for path in &keys.paths {
+            let start = self.reader.event().start(path, scope);
+            any_value(start.found, start.steps, &mut |node| {
+                match node.kind() {
+                    Kind::List => node.children().for_each(|item| self.evict_one_carried(keys, path, item.plain())),
+                    _ => self.evict_one_carried(keys, path, node),
+                }
+                found_any = true;
+                self.tally.exhausted
+            });
+            match start.found.until_fan_out(start.steps) {
+                Found::Absent(within) => gap = Some((path, Gap::Absent(within))),
+                Found::Value(node) if !found_any && !is_empty(node) => gap = Some((path, Gap::Absent(Some(node)))),
+                Found::Unknown(why) if why != Unknown::NoValue => self.reject_gap(path, Gap::Unknown(why), "`keys`"),
+                _ => found_any = true,
+            }
+        }
+        if let Some((path, gap)) = gap.filter(|_| !found_any) {
+            self.reject_gap(path, gap, "`keys`");
+        }
+    }
+
+    fn evict_one_carried(&mut self, keys: &CarriedKeys, path: &Path, node: Node) {
+        let Some(text) = node.scalar() else {
+            return match node.kind() {
+                Kind::Null => self.count(TargetOutcome::Skipped),
+                _ => self.reject_gap(path, Gap::NotText, "`keys`"),
+            };
+        };
+        // Publishers differ on whether the deployment's prefix is part of a key.
+        let prefixed = [self.keyspace.key_prefix(), text].concat();
+        let owned = [text, &prefixed].into_iter().find_map(|key| Some((self.keyspace.owner(key.as_bytes())?, key)));
+        match owned {
+            None => self.reject(|| format!("a key in `{path}` fits no declared namespace, so it is not deleted")),
+            Some((namespace, _)) if !keys.covers(namespace) => {}
+            Some(_) if self.tally.room() == 0 => self.overflow(),
+            Some((namespace, key)) => {
+                if key.contains('*') {
+                    self.notice(|| format!("a key in `{path}` has a `*`, which is taken literally, not as a wildcard"));
+                }
+                self.plan.namespace(namespace).keys.push(key.as_bytes());
+                self.note_added(Added { keys: 1, ..Added::default() });
+            }
+        }
+    }
+
+    #[inline]
+    fn note_added(&mut self, added: Added) {
+        self.tally.keys += added.keys;
+        self.tally.patterns += added.patterns;
+        if added.overflowed { self.overflow() } else { self.count(TargetOutcome::Evicted) }
+    }
+
+    #[cold]
+    fn overflow(&mut self) {
+        self.tally.exhausted = true;
+        self.reject(|| "the record fans out past 100,000 keys; the rest are not deleted".to_owned());
+    }
+
+    #[inline]
+    fn count(&mut self, outcome: TargetOutcome) {
+        self.tally.counts[self.number][outcome as usize] += 1;
+    }
+
+    #[cold]
+    fn reject_gap(&mut self, path: &Path, gap: Gap, purpose: &str) {
+        let (event, lists_fields) = (self.reader.event(), self.tally.lists_fields);
+        self.reject(|| gap.describe(path, purpose, event, lists_fields));
+    }
+
+    fn reject(&mut self, reason: impl FnOnce() -> String) {
+        self.count(TargetOutcome::Rejected);
+        remark(&mut self.tally.rejections, self.rule, reason);
+    }
+
+    fn notice(&mut self, reason: impl FnOnce() -> String) {
+        remark(&mut self.tally.notices, self.rule, reason);
+    }
+}
+
+fn is_empty(node: Node) -> bool {
+    matches!(node.inside().kind(), Kind::List | Kind::Null) && node.inside().children().next().is_none()
+}
+
+#[cold]
+fn remark(remarks: &mut Vec<Rejection>, rule: &Rule, reason: impl FnOnce() -> String) {
+    if remarks.len() < MAX_REMARKS {
+        let reason = reason();
+        if !remarks.iter().any(|known| known.reason == reason && known.rule == rule.name) {
+            remarks.push(Rejection { rule: rule.name.clone(), reason });
+        }
+    }
+}

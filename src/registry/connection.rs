@@ -1,0 +1,134 @@
+//! HTTP to the registry: credentials, TLS, and telling "not found" from "no answer".
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use ureq::Agent;
+use ureq::http::{HeaderValue, StatusCode};
+use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
+use url::Url;
+
+use super::{Outage, Settings};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// The registry's own codes for a subject, a version and a schema that it doesn't have.
+const NOT_FOUND_CODES: [u32; 3] = [40401, 40402, 40403];
+
+pub struct Connection {
+    agent: Agent,
+    /// Without credentials, so that it can be shown.
+    base: Url,
+    authorization: Option<HeaderValue>,
+}
+
+#[derive(Deserialize)]
+struct Refusal {
+    error_code: u32,
+}
+
+impl Connection {
+    pub fn new(url: &str, settings: &Settings) -> anyhow::Result<Self> {
+        let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut base = parsed.context("schema_registry.url must be one address, like https://registry:8081")?;
+        let authorization = authorization(&base, settings)?;
+        let _ = (base.set_username(""), base.set_password(None));
+        base.set_query(None);
+        let config = Agent::config_builder()
+            .timeout_global(Some(TIMEOUT))
+            .http_status_as_error(false)
+            .user_agent(concat!("evictd/", env!("CARGO_PKG_VERSION")))
+            .tls_config(tls(settings)?);
+        Ok(Self { agent: config.build().into(), base, authorization })
+    }
+
+    /// None only when the registry itself says "not found". A 404 from a proxy or a wrong URL is an outage, like any
+    /// other failure: rejecting records over it would lose invalidations.
+    pub fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<Option<T>, Outage> {
+        let outage = |problem: String| Outage { url: self.base.to_string(), problem };
+        let mut url = self.base.clone();
+        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);
+        // A schema that was deleted from its subject still describes the records that it wrote.
+        url.set_query(Some("deleted=true"));
+        let mut request =
+            self.agent.get(url.as_str()).header("accept", "application/vnd.schemaregistry.v1+json, application/json");
+        if let Some(authorization) = &self.authorization {
+            request = request.header("authorization", authorization);
+        }
+        let answer =
+            request.call().and_then(|mut response| Ok((response.status(), response.body_mut().read_to_vec()?)));
+        let (status, body) = answer.map_err(|error| outage(format!("can't be reached: {error}")))?;
+        let says_not_found =
+            || serde_json::from_slice(&body).is_ok_and(|Refusal { error_code }| NOT_FOUND_CODES.contains(&error_code));
+        match status {
+            StatusCode::OK => serde_json::from_slice(&body)
+                .map(Some)
+                .map_err(|_| outage("answered with something other than a schema".into())),
+            StatusCode::NOT_FOUND if says_not_found() => Ok(None),
+            StatusCode::NOT_FOUND => {
+                Err(outage(format!("answered {status}, but not as a registry does; check schema_registry.url")))
+            }
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                Err(outage(format!("answered {status}; check schema_registry.username and password, or token")))
+            }
+            _ => Err(outage(format!("answered {status}"))),
+        }
+    }
+}
+
+fn authorization(url: &Url, settings: &Settings) -> anyhow::Result<Option<HeaderValue>> {
+    let from_url = |text: &str| (!text.is_empty()).then(|| percent_decode_str(text).decode_utf8_lossy().into_owned());
+    let username = settings.username.clone().or_else(|| from_url(url.username()));
+    let password = settings.password.clone().or_else(|| url.password().and_then(from_url));
+    let text = match (&settings.token, username, password) {
+        (None, None, None) => return Ok(None),
+        (Some(token), None, None) => format!("Bearer {token}"),
+        (Some(_), ..) => bail!("set schema_registry.token, or a username and password, but not both"),
+        (None, None, Some(_)) => bail!("schema_registry.password needs schema_registry.username"),
+        (None, Some(username), password) => {
+            format!("Basic {}", BASE64_STANDARD.encode(format!("{username}:{}", password.unwrap_or_default())))
+        }
+    };
+    let mut value =
+        HeaderValue::from_str(&text).context("schema_registry.token holds a line break or control character")?;
+    value.set_sensitive(true);
+    Ok(Some(value))
+}
+
+fn tls(settings: &Settings) -> anyhow::Result<TlsConfig> {
+    let roots = match &settings.ca_file {
+        Some(file) => RootCerts::new_with_certs(&certificates(file, "ca_file")?),
+        None => RootCerts::PlatformVerifier,
+    };
+    let identity = match (&settings.cert_file, &settings.key_file) {
+        (None, None) => None,
+        (Some(certificate), Some(key)) => {
+            let pem = read(key, "key_file")?;
+            let parsed = PrivateKey::from_pem(&pem).ok();
+            let key =
+                parsed.with_context(|| format!("schema_registry.key_file: {} holds no PEM key", key.display()))?;
+            Some(ClientCert::new_with_certs(&certificates(certificate, "cert_file")?, key))
+        }
+        _ => bail!("schema_registry.cert_file and schema_registry.key_file go together"),
+    };
+    Ok(TlsConfig::builder().root_certs(roots).client_cert(identity).build())
+}
+
+fn read(file: &Path, setting: &str) -> anyhow::Result<Vec<u8>> {
+    std::fs::read(file).with_context(|| format!("schema_registry.{setting}: can't read {}", file.display()))
+}
+
+fn certificates(file: &Path, setting: &str) -> anyhow::Result<Vec<Certificate<'static>>> {
+    let pem = read(file, setting)?;
+    let found = ureq::tls::parse_pem(&pem).map_while(Result::ok).filter_map(|item| match item {
+        PemItem::Certificate(certificate) => Some(certificate),
+        _ => None,
+    });
+    let found: Vec<_> = found.collect();
+    ensure!(!found.is_empty(), "schema_registry.{setting}: {} holds no PEM certificate", file.display());
+    Ok(found)
+}
