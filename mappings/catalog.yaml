@@ -1,0 +1,51 @@
+namespaces:
+  product-search:
+    description: One page of a category's products in a price range.
+    key: "product-search:{category}:{min_price}:{max_price}:{page}"
+    ttl: 5m
+    class: aggregation
+
+  top-products:
+    description: A category's best sellers.
+    key: "top-products:{category}"
+    ttl: 10m
+    class: aggregation
+
+  daily-reports:
+    description: One day's sales figures.
+    key: "daily-reports:{day|date}"
+    ttl: 10m
+    class: aggregation
+
+  currencies:
+    description: A currency's name and symbol. No event covers it; the TTL alone keeps it fresh.
+    key: "currencies:{code}"
+    ttl: 6h
+    class: reference
+
+rules:
+  product-updated:
+    topic: product.updated
+    evict:
+      - product-search: { category: [data.category, data.old_category], rest: "*" }
+      - top-products: { category: [data.category, data.old_category] }
+
+  sales-corrected:
+    topic: sales.corrected
+    evict:
+      - daily-reports: { day: data.sold_at }
+
+tests:
+  - name: a product that moves leaves one category and joins another
+    topic: product.updated
+    value: { product_id: 5, old_category: books, category: comics }
+    evicts:
+      - product-search:books:*:*:*
+      - product-search:comics:*:*:*
+      - top-products:books
+      - top-products:comics
+
+  - name: a correction evicts the report for the day of the sale
+    topic: sales.corrected
+    value: { sold_at: "2026-03-07T09:05:00Z" }
+    evicts: [daily-reports:2026-03-07]
