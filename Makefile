@@ -14,6 +14,7 @@ demo:
 
 test: lint
 	cargo test --locked -- --test-threads=$(TEST_THREADS)
+	deploy/check
 
 lint: $(VENV)/installed
 	cargo fmt --check

@@ -4,6 +4,7 @@ mod check;
 mod completions;
 mod exit;
 mod explain;
+mod init;
 mod key;
 mod progress;
 
@@ -38,6 +39,7 @@ struct Cli {
 // A command's summary is the doc comment on its `Args`, unless its line here has one.
 #[derive(clap::Subcommand)]
 enum Command {
+    Init(init::Args),
     Check(check::Args),
     Explain(explain::Args),
     Key(key::Args),
@@ -49,7 +51,7 @@ impl Command {
     /// need their sections, or it would get the default addresses.
     fn needs(&self) -> Option<Needs> {
         match self {
-            Self::Completions(_) => None,
+            Self::Init(_) | Self::Completions(_) => None,
             Self::Check(_) => Some(Needs::NoSecrets),
             Self::Explain(_) | Self::Key(_) => Some(Needs::Only(&[])),
             #[allow(unreachable_patterns)]
@@ -59,6 +61,7 @@ impl Command {
 
     fn run(self, settings: &Settings) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Init(args) => init::run(args),
             Self::Check(args) => check::run(args, settings),
             Self::Explain(args) => explain::run(args, settings),
             Self::Key(args) => key::run(args, settings),

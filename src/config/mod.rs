@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use figment::Figment;
 use figment::error::Kind;
 
+use crate::keyspace::suggest;
 use entry::Entry;
 pub use mapping_files::{check_mappings, load_mappings, mappings_fingerprint};
 use schema::Node;
@@ -133,9 +134,4 @@ fn nearest_setting(unknown: &str) -> Option<String> {
         node = node.child(near)?;
     }
     Some(path.join("."))
-}
-
-fn suggest<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let scored = candidates.map(|candidate| (strsim::damerau_levenshtein(word, candidate), candidate));
-    scored.min().filter(|(distance, _)| *distance <= word.len().div_ceil(3)).map(|(_, candidate)| candidate)
 }

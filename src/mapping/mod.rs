@@ -13,7 +13,7 @@ mod yaml;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub use compile::{Report, Sources, compile};
+pub use compile::{Report, Sources, compile, json_schema};
 pub use evaluator::{Evaluator, Outcome, Rejection, Route, Verdict};
 pub use explain::{Explainer, Explanation, Match};
 pub use rule::Rule;

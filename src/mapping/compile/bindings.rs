@@ -7,8 +7,8 @@ use crate::keyspace::{Namespace, lint, suggest, suggest_or_list};
 use crate::mapping::rule::{Binding, Lookup, Missing, Target};
 use crate::mapping::yaml::{Entry, Value, Yaml};
 
-const FIELDS: [&str; 6] = ["path", "const", "missing", "default", "extract", "verbatim"];
-const POLICIES: [(&str, Missing); 3] =
+pub const FIELDS: [&str; 6] = ["path", "const", "missing", "default", "extract", "verbatim"];
+pub const POLICIES: [(&str, Missing); 3] =
     [("reject", Missing::Reject), ("skip", Missing::Skip), ("widen", Missing::Widen)];
 
 impl Compiler<'_, '_> {

@@ -4,7 +4,7 @@ use super::syntax::Problems;
 use crate::mapping::examples::Example;
 use crate::mapping::yaml::Yaml;
 
-const FIELDS: [&str; 8] = ["name", "topic", "key", "headers", "value", "raw", "evicts", "rejected"];
+pub const FIELDS: [&str; 8] = ["name", "topic", "key", "headers", "value", "raw", "evicts", "rejected"];
 
 pub fn compile(node: &Yaml, problems: &mut Problems) -> Option<Example> {
     let fields = problems.fields(node, "a test", &FIELDS)?;

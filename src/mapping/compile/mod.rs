@@ -3,6 +3,7 @@
 mod bindings;
 mod encoding;
 mod examples;
+mod json_schema;
 mod namespaces;
 mod rules;
 mod syntax;
@@ -17,6 +18,7 @@ use super::Mappings;
 use super::yaml::{self, Entry, Yaml};
 use crate::keyspace::{Diagnostic, Keyspace, Level, SourceFile, lint};
 use encoding::SchemaFiles;
+pub use json_schema::json_schema;
 use syntax::Problems;
 
 /// Gives the text of the file at a path, or says why it can't.

@@ -11,7 +11,7 @@ use crate::keyspace::{
 };
 use crate::mapping::yaml::{Entry, Value, Yaml};
 
-const FIELDS: [&str; 8] = ["key", "ttl", "class", "parts", "again_after", "sliding", "allow", "description"];
+pub const FIELDS: [&str; 8] = ["key", "ttl", "class", "parts", "again_after", "sliding", "allow", "description"];
 const MAX_AGAIN_AFTER: Duration = Duration::from_secs(60);
 
 /// The namespaces, and the names of those that are too broken to use.

@@ -8,7 +8,7 @@ use crate::mapping::Rule;
 use crate::mapping::rule::{CarriedKeys, Topic};
 use crate::mapping::yaml::{Entry, Yaml};
 
-const FIELDS: [&str; 13] = [
+pub const FIELDS: [&str; 13] = [
     "topic",
     "format",
     "key_format",
