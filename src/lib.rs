@@ -9,12 +9,22 @@
 pub mod decode;
 /// Namespaces, key templates, TTLs and lints.
 pub mod keyspace;
+/// What may be committed, and what a rollback has undone.
+pub mod ledger;
 /// The mapping language: its compiler, its evaluator and its tests.
 pub mod mapping;
+/// Pending patterns and the live index.
+pub mod patterns;
 /// What a batch of records asks to have deleted.
 pub mod plan;
 
 // Edges: each knows its own client crate, and no other edge.
+/// Metrics and health probes.
+pub mod http;
+/// Records in, offsets and dead letters out.
+pub mod kafka;
+/// Finds the primaries; deletes, scans and tracks on them.
+pub mod redis;
 /// Fetches Avro and Protobuf schemas from a Schema Registry.
 pub mod registry;
 
@@ -23,5 +33,13 @@ pub mod registry;
 pub mod cli;
 /// Settings and mapping files, from disk, the environment and flags.
 pub mod config;
-/// Logs.
+/// From Kafka to Redis: what `run`, `replay` and recovery share.
+pub mod pipeline;
+/// Tries the connections and permissions that the worker needs.
+pub mod preflight;
+/// Bulk eviction, from history or by hand.
+pub mod replay;
+/// Logs, and the histogram of delays.
 pub mod telemetry;
+/// The pipeline in a consumer group, with recovery, reloads and health.
+pub mod worker;

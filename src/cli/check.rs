@@ -5,9 +5,11 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 
+use super::block_on;
 use crate::config::{self, Settings};
 use crate::keyspace::{Diagnostic, Level};
 use crate::mapping::Report;
+use crate::preflight::{self, Trial, Trials};
 
 /// Lint the mappings and run their tests
 #[derive(clap::Args)]
@@ -16,6 +18,9 @@ pub struct Args {
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
+    /// Also try Kafka, the topics, Redis and the permissions that the worker needs
+    #[arg(long)]
+    pub live: bool,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -23,22 +28,40 @@ pub struct Args {
 
 pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     let report = config::check_mappings(settings)?;
-    let ok = report.count(Level::Error) == 0 && !(args.strict && report.count(Level::Warning) > 0);
+    let trials = match report.compiled.as_ref().filter(|_| args.live) {
+        Some(mappings) => block_on(preflight::try_everything(settings, mappings))?,
+        None => Trials::default(),
+    };
+    if !args.live {
+        settings.kafka_access()?;
+    }
+    let count = |level| report.count(level) + trials.count(level);
+    let ok = count(Level::Error) == 0 && !(args.strict && count(Level::Warning) > 0);
     if args.json {
-        println!("{}", to_json(&report, ok));
+        println!("{}", to_json(&report, &trials, ok));
     } else {
         let color =
             std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        println!("{}{}", report.render(color), summary(&report, ok));
+        print!("{}", report.render(color));
+        trials.0.iter().for_each(print_trial);
+        println!("{}", summary(&report, count, ok));
     }
     Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn summary(report: &Report, ok: bool) -> String {
+fn print_trial(Trial { what, level, problem, help }: &Trial) {
+    match (level, problem.as_ref().zip(help.as_ref())) {
+        (Some(Level::Error), Some((problem, help))) => println!("error    {what}: {problem}\n         help: {help}"),
+        (_, Some((problem, help))) => println!("warning  {what}: {problem}\n         help: {help}"),
+        (_, None) => println!("ok       {what}"),
+    }
+}
+
+fn summary(report: &Report, count: impl Fn(Level) -> usize, ok: bool) -> String {
     let counted = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let mut facts = Vec::new();
     for (level, noun) in [(Level::Error, "error"), (Level::Warning, "warning")] {
-        facts.extend(Some(report.count(level)).filter(|count| *count > 0).map(|count| counted(count, noun)));
+        facts.extend(Some(count(level)).filter(|count| *count > 0).map(|count| counted(count, noun)));
     }
     match &report.compiled {
         Some(mappings) => facts.extend([
@@ -54,7 +77,7 @@ fn summary(report: &Report, ok: bool) -> String {
     format!("{}: {}", if ok { "ok" } else { "failed" }, facts.join(", "))
 }
 
-fn to_json(report: &Report, ok: bool) -> Value {
+fn to_json(report: &Report, trials: &Trials, ok: bool) -> Value {
     let describe = |diagnostic: &Diagnostic| {
         let position = diagnostic.span.map(|span| span.position(&report.files));
         json!({
@@ -71,12 +94,13 @@ fn to_json(report: &Report, ok: bool) -> Value {
     let mappings = report.compiled.as_ref();
     json!({
         "ok": ok,
-        "errors": report.count(Level::Error),
-        "warnings": report.count(Level::Warning),
+        "errors": report.count(Level::Error) + trials.count(Level::Error),
+        "warnings": report.count(Level::Warning) + trials.count(Level::Warning),
         "namespaces": mappings.map(|mappings| mappings.keyspace().namespaces().len()),
         "rules": mappings.map(|mappings| mappings.rules().len()),
         "hash": mappings.map(|mappings| mappings.hash()),
         "tests": { "passed": report.tests - report.failed_tests, "failed": report.failed_tests },
         "diagnostics": report.diagnostics.iter().map(describe).collect::<Vec<_>>(),
+        "live": trials.0,
     })
 }

@@ -28,9 +28,12 @@ pub(super) fn report(error: &anyhow::Error, format: LogFormat) -> ExitCode {
             let _ = writeln!(std::io::stderr(), "{}{}", if is_labelled { "" } else { "error: " }, message.trim_end());
         }
     }
-    let is_bad_flag =
-        matches!(error.downcast_ref(), Some(config::Error::Setting { origin, .. }) if origin.starts_with("--"));
-    if is_bad_flag || error.is::<BadUsage>() { 2.into() } else { ExitCode::FAILURE }
+    let is_bad_flag = matches!(error.downcast_ref(), Some(config::Error::Setting { origin, .. }) if origin.starts_with("--") || origin == "the default");
+    if is_bad_flag || error.is::<BadUsage>() || error.is::<crate::replay::Refusal>() {
+        2.into()
+    } else {
+        ExitCode::FAILURE
+    }
 }
 
 /// Only a bare error counts: one from a socket is wrapped in its client's error, or in a word on what was being done.

@@ -1,17 +1,22 @@
 //! The command line: global flags here, and a file for each command.
 
+mod bulk;
 mod check;
 mod completions;
+mod evict;
 mod exit;
 mod explain;
 mod init;
 mod key;
 mod progress;
+mod replay;
+mod run;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
 
 pub use exit::BadUsage;
 pub use progress::{Progress, progress};
@@ -42,6 +47,9 @@ enum Command {
     Init(init::Args),
     Check(check::Args),
     Explain(explain::Args),
+    Run(run::Args),
+    Replay(replay::Args),
+    Evict(evict::Args),
     Key(key::Args),
     Completions(completions::Args),
 }
@@ -52,9 +60,10 @@ impl Command {
     fn needs(&self) -> Option<Needs> {
         match self {
             Self::Init(_) | Self::Completions(_) => None,
-            Self::Check(_) => Some(Needs::NoSecrets),
+            Self::Check(args) if !args.live => Some(Needs::NoSecrets),
+            Self::Explain(args) if args.from.is_some() => Some(Needs::Only(&["kafka", "schema_registry"])),
+            Self::Evict(_) => Some(Needs::Only(&["redis", "patterns"])),
             Self::Explain(_) | Self::Key(_) => Some(Needs::Only(&[])),
-            #[allow(unreachable_patterns)]
             _ => Some(Needs::Everything),
         }
     }
@@ -64,6 +73,9 @@ impl Command {
             Self::Init(args) => init::run(args),
             Self::Check(args) => check::run(args, settings),
             Self::Explain(args) => explain::run(args, settings),
+            Self::Run(args) => run::run(args, settings),
+            Self::Replay(args) => replay::run(args, settings),
+            Self::Evict(args) => evict::run(args, settings),
             Self::Key(args) => key::run(args, settings),
             Self::Completions(args) => completions::run(args),
         }
@@ -135,4 +147,15 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
     // A blocking call that is stuck on a dead server must not hold up the exit.
     runtime.shutdown_background();
     output
+}
+
+/// Resolves on SIGTERM or Ctrl-C, both of which are caught from the moment of the call.
+pub fn interrupted() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
 }

@@ -17,7 +17,7 @@ pub struct Progress {
 /// Starts counting `what`, such as "records read", towards `total` if that is known.
 pub fn progress(what: &'static str, total: Option<u64>) -> Progress {
     let (bar, template) = match total {
-        Some(total) => (ProgressBar::new(total), "{wide_bar} {human_pos}/{human_len} {msg}, {eta} left"),
+        Some(total) => (ProgressBar::new(total), "{wide_bar} {human_pos}/{human_len} {msg}, {per_sec:0}, {eta} left"),
         None => (ProgressBar::no_length(), "{spinner} {human_pos} {msg}"),
     };
     let style = ProgressStyle::with_template(template).expect("both templates are valid");

@@ -45,6 +45,16 @@ pub fn load_mappings(settings: &Settings) -> anyhow::Result<Mappings> {
     Ok(mappings)
 }
 
+/// As [`load_mappings`], for a command that reads records from Kafka.
+pub fn load_mappings_to_run(settings: &Settings) -> anyhow::Result<Mappings> {
+    let mappings = load_mappings(settings)?;
+    ensure!(
+        !mappings.needs_registry() || settings.schema_registry.url.is_some(),
+        "a rule reads Avro or Protobuf with no `schema` file, so schema_registry.url must be set"
+    );
+    Ok(mappings)
+}
+
 /// Changes when a mapping file does, or a schema file that one names. It goes by content, so it sees a symlink swap.
 pub fn mappings_fingerprint(settings: &Settings) -> u64 {
     let mut hasher = DefaultHasher::new();

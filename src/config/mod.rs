@@ -1,5 +1,6 @@
 //! Loads the settings: flags beat the environment, which beats the file.
 
+mod clients;
 mod entry;
 mod environment;
 mod file;
@@ -15,7 +16,7 @@ use figment::error::Kind;
 
 use crate::keyspace::suggest;
 use entry::Entry;
-pub use mapping_files::{check_mappings, load_mappings, mappings_fingerprint};
+pub use mapping_files::{check_mappings, load_mappings, load_mappings_to_run, mappings_fingerprint};
 use schema::Node;
 pub use schema::json_schema;
 pub use settings::{HttpSettings, KafkaSettings, PatternSettings, RecoverySettings, RedisSettings, Settings, Start};

@@ -50,7 +50,7 @@ impl Mappings {
         &self.hash
     }
 
-    /// The shapes with a bound part that rules emit when values are there, or when `missing: widen` applies.
+    /// The shapes of the patterns that rules emit when values are there, or when `missing: widen` applies.
     pub fn pattern_shapes(&self) -> Vec<Arc<Shape>> {
         let mut open_sets = BTreeSet::new();
         for target in self.rules.iter().flat_map(|rule| &rule.targets) {
@@ -60,8 +60,7 @@ impl Mappings {
             let namespace = &self.keyspace.namespaces()[namespace];
             let template = &namespace.templates[layout];
             let is_pattern = open & !template.listed_parts() != 0;
-            let has_bound_part = (open.count_ones() as usize) < template.parts.len();
-            (is_pattern && has_bound_part).then(|| Arc::new(template.shape(&namespace.name, open)))
+            is_pattern.then(|| Arc::new(template.shape(&namespace.name, open)))
         });
         shapes.collect()
     }

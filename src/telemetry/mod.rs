@@ -1,6 +1,8 @@
 //! Logs, on stderr: text for people or JSON for collectors.
 
+mod delay;
 mod text;
+mod trouble;
 
 use std::io::{IsTerminal, stderr};
 
@@ -8,6 +10,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
+
+pub use delay::{EventTimes, render_delays};
+pub use trouble::{LogLimit, Trouble};
 
 /// What is logged, and how.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]

@@ -1,6 +1,7 @@
 //! `evictd explain`: events in, keys out.
 
 mod events;
+mod history;
 mod session;
 
 use std::fs::File;
@@ -16,6 +17,8 @@ use crate::config::{self, Settings};
 use crate::decode::Record;
 use crate::keyspace::suggest_or_list;
 use crate::mapping::{Explainer, Mappings};
+use crate::registry::Registry;
+use crate::replay::Point;
 use events::Events;
 use session::{Origin, Session};
 
@@ -37,6 +40,12 @@ pub struct Args {
     /// Explain one record with no value, instead of reading events
     #[arg(long, conflicts_with = "file")]
     tombstone: bool,
+    /// Read the topic itself from here: earliest, ttl, an age (1h), a time, or offsets (0:120)
+    #[arg(long, value_name = "POINT", conflicts_with_all = ["key", "headers", "tombstone", "file"])]
+    pub from: Option<Point>,
+    /// Stop after this many of the topic's records
+    #[arg(long, value_name = "N", requires = "from")]
+    limit: Option<u64>,
     /// Print a line of JSON for each event
     #[arg(long)]
     json: bool,
@@ -50,7 +59,11 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
         let hint = suggest_or_list(&args.topic, mappings.subscriptions().iter().map(String::as_str));
         tracing::warn!("no rule reads the topic `{}`; {hint}", args.topic);
     }
-    explain_input(&args, mappings)
+    let Some(from) = &args.from else { return explain_input(&args, mappings) };
+    let mut session =
+        Session::new(Explainer::new(mappings.clone()), Registry::new(&settings.schema_registry)?, args.json);
+    history::explain_history(&mut session, settings, &mappings, (&args.topic, from, args.limit.unwrap_or(u64::MAX)))?;
+    session.finish()
 }
 
 fn explain_input(args: &Args, mappings: Arc<Mappings>) -> anyhow::Result<ExitCode> {

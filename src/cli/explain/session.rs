@@ -17,7 +17,6 @@ use crate::registry::Registry;
 pub enum Origin {
     /// Its place in the input, from 1.
     Event(u64),
-    #[allow(dead_code)]
     #[serde(untagged)]
     Kafka { partition: i32, offset: i64 },
 }

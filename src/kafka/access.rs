@@ -1,0 +1,166 @@
+//! Client configuration: our defaults, the user's properties, and the few that nobody may change.
+
+use std::collections::BTreeMap;
+
+use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::KafkaError;
+
+use super::Error;
+
+/// Each property that the guarantees rest on, its value, and what another value would do.
+const FIXED: [(&str, &str, &str); 7] = [
+    ("enable.auto.offset.store", "false", "offsets would be committed before Redis has acknowledged their deletes"),
+    ("enable.auto.commit", "true", "the offsets that evictd has settled would never be committed"),
+    ("auto.offset.reset", "error", "a gap would be skipped in silence; kafka.start says where a new group begins"),
+    ("isolation.level", "read_committed", "keys would be deleted before the transaction that changes them commits"),
+    ("check.crcs", "false", "a batch with a bad checksum would be skipped"),
+    ("allow.auto.create.topics", "false", "a misspelt topic would be created, and nothing ever read from it"),
+    ("enable.partition.eof", "false", "evictd sets it where it needs it"),
+];
+
+/// Properties that a setting replaces, and older names for those in [`FIXED`].
+const REPLACED: [(&str, &str); 6] = [
+    ("group.id", "set kafka.group instead"),
+    ("bootstrap.servers", "set kafka.brokers instead"),
+    ("metadata.broker.list", "set kafka.brokers instead"),
+    ("auto.commit.enable", "evictd decides what is committed"),
+    ("offset.store.method", "offsets are kept in Kafka"),
+    ("transactional.id", "dead letters aren't written in transactions"),
+];
+
+const DEFAULTS: [(&str, &str); 6] = [
+    ("client.id", "evictd"),
+    ("socket.keepalive.enable", "true"),
+    ("socket.timeout.ms", "15000"),
+    ("reconnect.backoff.max.ms", "1000"),
+    // New partitions are noticed this soon.
+    ("topic.metadata.refresh.interval.ms", "5000"),
+    ("metadata.max.age.ms", "300000"),
+];
+
+const CONSUMER_DEFAULTS: [(&str, &str); 7] = [
+    ("group.protocol", "classic"),
+    ("auto.commit.interval.ms", "500"),
+    // At the default of a second, a consumer that empties its queue idles for most of it.
+    ("fetch.queue.backoff.ms", "1"),
+    // A partition that starts or resumes waits out the fetch that is under way.
+    ("fetch.wait.max.ms", "100"),
+    ("queued.min.messages", "10000"),
+    ("max.partition.fetch.bytes", "262144"),
+    ("fetch.max.bytes", "4194304"),
+];
+
+/// The newer group protocol leaves these to the broker, and refuses them.
+const CLASSIC_DEFAULTS: [(&str, &str); 3] = [
+    ("partition.assignment.strategy", "cooperative-sticky"),
+    // A replica that dies holds its partitions for this long.
+    ("session.timeout.ms", "10000"),
+    ("heartbeat.interval.ms", "1000"),
+];
+
+/// Refuses a property that librdkafka doesn't know, or that would break a guarantee.
+pub fn check_property(name: &str, value: &str) -> Result<(), String> {
+    let bare = name.strip_prefix("topic.").unwrap_or(name);
+    if let Some((_, fixed, harm)) = FIXED.iter().find(|(fixed, ..)| *fixed == bare)
+        && !value.eq_ignore_ascii_case(fixed)
+    {
+        return Err(format!("it can't be changed: {harm}"));
+    }
+    if let Some((_, advice)) = REPLACED.iter().find(|(replaced, _)| *replaced == bare) {
+        return Err(format!("it can't be set: {advice}"));
+    }
+    if name == "auto.commit.interval.ms" && value.trim().parse() == Ok(0) {
+        return Err("it can't be 0: nothing would be committed".into());
+    }
+    ClientConfig::new().set(name, value).create_native_config().map(drop).map_err(|error| match error {
+        // The crate's own text always quotes the value, and a misspelt property may hold a password.
+        KafkaError::ClientConfig(_, problem, ..) => problem,
+        _ => "librdkafka refuses its value".into(),
+    })
+}
+
+#[derive(Clone)]
+pub struct Access {
+    brokers: String,
+    properties: BTreeMap<String, String>,
+}
+
+impl Access {
+    /// Each property must have passed [`check_property`].
+    pub fn new(brokers: &str, properties: &BTreeMap<String, String>) -> Self {
+        Self { brokers: brokers.to_owned(), properties: properties.clone() }
+    }
+
+    pub(super) fn client(&self, defaults: &[(&str, &str)]) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        let given = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        for (name, value) in DEFAULTS.iter().chain(defaults).copied().chain(given) {
+            config.set(name, value);
+        }
+        config.set("bootstrap.servers", &self.brokers).set("allow.auto.create.topics", "false");
+        config.set_log_level(RDKafkaLogLevel::Debug);
+        config
+    }
+
+    /// A consumer that joins no group and commits nothing, until it is told to.
+    pub(super) fn consumer(&self) -> ClientConfig {
+        let mut config = self.client(&CONSUMER_DEFAULTS);
+        for (name, value, _) in FIXED {
+            config.set(name, value);
+        }
+        // A fetch may not be capped below the largest message that the user allows.
+        if self.properties.contains_key("message.max.bytes") && !self.properties.contains_key("fetch.max.bytes") {
+            config.remove("fetch.max.bytes");
+        }
+        config.set("enable.auto.commit", "false").remove("group.instance.id");
+        config
+    }
+
+    pub(super) fn member(&self, group: &str) -> ClientConfig {
+        let mut config = self.consumer();
+        config.set("group.id", group).set("enable.auto.commit", "true");
+        if config.get("group.protocol").is_some_and(|protocol| protocol.eq_ignore_ascii_case("classic")) {
+            CLASSIC_DEFAULTS.iter().for_each(|(name, value)| _ = config.set(*name, *value));
+        }
+        for (name, value) in self.properties.iter().filter(|(name, _)| !FIXED.iter().any(|fixed| fixed.0 == *name)) {
+            config.set(name, value);
+        }
+        config
+    }
+
+    pub(super) fn unusable(error: KafkaError) -> Error {
+        match error {
+            KafkaError::ClientConfig(_, _, name, _) => Error(format!("librdkafka refuses the value of {name}")),
+            other => Error(format!("kafka.properties can't be used: {other}")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(name: &str, value: &str) -> Option<String> {
+        check_property(name, value).err()
+    }
+
+    #[test]
+    fn properties_that_would_lose_a_delete_are_refused_under_every_name() {
+        for (name, value) in [
+            ("enable.auto.offset.store", "true"),
+            ("topic.auto.offset.reset", "latest"),
+            ("isolation.level", "read_uncommitted"),
+            ("auto.commit.enable", "true"),
+        ] {
+            assert!(refusal(name, value).expect(name).starts_with("it can't be"));
+        }
+        assert_eq!(refusal("isolation.level", "read_committed"), None);
+    }
+
+    #[test]
+    fn a_misspelt_property_is_named_and_its_value_is_not() {
+        let refusal = refusal("sasl.pasword", "hunter2").unwrap();
+        assert!(refusal.contains("sasl.pasword") && !refusal.contains("hunter2"), "{refusal}");
+    }
+}

@@ -1,0 +1,110 @@
+//! Two things that librdkafka does and its Rust wrapper doesn't offer.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, c_char};
+use std::ptr::{null, null_mut};
+use std::time::Duration;
+
+use rdkafka::ClientContext;
+use rdkafka::bindings::rd_kafka_AclOperation_t as Operation;
+use rdkafka::bindings::*;
+use rdkafka::client::Client;
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::message::BorrowedMessage;
+
+use super::{Topic, TopicState};
+
+/// The wrapper panics on a header name that isn't UTF-8, which any producer can send.
+pub fn headers<'a>(message: &'a BorrowedMessage<'_>) -> Vec<(&'a [u8], Option<&'a [u8]>)> {
+    let (mut headers, mut found) = (null_mut(), Vec::new());
+    let (mut name, mut value, mut length) = (null(), null(), 0);
+    // SAFETY: the headers belong to the message, and so live as long as the slices do.
+    unsafe {
+        if code(rd_kafka_message_headers(message.ptr(), &mut headers)).is_ok() {
+            while code(rd_kafka_header_get_all(headers, found.len(), &mut name, &mut value, &mut length)).is_ok() {
+                let value = (!value.is_null()).then(|| slice(value.cast::<u8>(), length));
+                found.push((CStr::from_ptr(name).to_bytes(), value));
+            }
+        }
+    }
+    found
+}
+
+/// One request for many topics, and the only one that gives a topic's id.
+pub fn describe_topics(
+    client: &Client<impl ClientContext>,
+    names: &[String],
+    timeout: Duration,
+) -> Result<Vec<(String, TopicState)>, RDKafkaErrorCode> {
+    let names: Vec<_> = names.iter().filter_map(|name| CString::new(name.as_str()).ok()).collect();
+    let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
+    let (client, millis) = (client.native_ptr(), timeout.as_millis() as i32);
+    let mut unread_error = [0 as c_char; 128];
+    // SAFETY: the request copies the names and options; each object made here is destroyed once,
+    // and what the event holds is copied out before the event is destroyed.
+    unsafe {
+        let topics = rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
+        let options = rd_kafka_AdminOptions_new(client, rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
+        rd_kafka_AdminOptions_set_request_timeout(options, millis, unread_error.as_mut_ptr(), unread_error.len());
+        rd_kafka_AdminOptions_set_include_authorized_operations(options, 1);
+        let queue = rd_kafka_queue_new(client);
+        rd_kafka_DescribeTopics(client, topics, options, queue);
+        let event = rd_kafka_queue_poll(queue, millis + 1000);
+        let result = if event.is_null() {
+            Err(RDKafkaErrorCode::OperationTimedOut)
+        } else {
+            code(rd_kafka_event_error(event)).map(|()| {
+                let mut count = 0;
+                let first =
+                    rd_kafka_DescribeTopics_result_topics(rd_kafka_event_DescribeTopics_result(event), &mut count);
+                slice(first, count).iter().map(|topic| read_description(*topic)).collect()
+            })
+        };
+        rd_kafka_event_destroy(event);
+        rd_kafka_queue_destroy(queue);
+        rd_kafka_AdminOptions_destroy(options);
+        rd_kafka_TopicCollection_destroy(topics);
+        result
+    }
+}
+
+/// # Safety
+/// `topic` must be an entry of a result that hasn't been destroyed.
+unsafe fn read_description(topic: *const rd_kafka_TopicDescription_t) -> (String, TopicState) {
+    // SAFETY: every pointer read belongs to `topic`. A null error has the code of no error.
+    unsafe {
+        let text = |text: *const c_char| CStr::from_ptr(text).to_string_lossy().into_owned();
+        let state = match code(rd_kafka_error_code(rd_kafka_TopicDescription_error(topic))) {
+            Err(RDKafkaErrorCode::UnknownTopicOrPartition | RDKafkaErrorCode::UnknownTopic) => TopicState::Missing,
+            Err(other) => TopicState::Unavailable(other.to_string()),
+            Ok(()) => {
+                let (mut partitions, mut count) = (0, 0);
+                rd_kafka_TopicDescription_partitions(topic, &mut partitions);
+                let operations = rd_kafka_TopicDescription_authorized_operations(topic, &mut count);
+                let may = |operation| operations.is_null() || slice(operations, count).contains(&operation);
+                let id = rd_kafka_TopicDescription_topic_id(topic);
+                // Before Kafka 2.8 every id is zero.
+                let has_id = !id.is_null() && rd_kafka_Uuid_most_significant_bits(id) != 0;
+                TopicState::Found(Topic {
+                    id: has_id.then(|| text(rd_kafka_Uuid_base64str(id))),
+                    partitions: partitions as i32,
+                    may_read: may(Operation::RD_KAFKA_ACL_OPERATION_READ),
+                    may_write: may(Operation::RD_KAFKA_ACL_OPERATION_WRITE),
+                })
+            }
+        };
+        (text(rd_kafka_TopicDescription_name(topic)), state)
+    }
+}
+
+/// # Safety
+/// Unless `count` is zero, `first` must point to that many values that outlive the slice.
+unsafe fn slice<'a, T>(first: *const T, count: usize) -> &'a [T] {
+    // SAFETY: as the caller vouches.
+    if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(first, count) } }
+}
+
+fn code(code: rd_kafka_resp_err_t) -> Result<(), RDKafkaErrorCode> {
+    if code == rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR { Ok(()) } else { Err(code.into()) }
+}

@@ -1,0 +1,65 @@
+//! The shared sweep: one SCAN pass serves every pattern that arrived before it started.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::future::OptionFuture;
+
+use super::Outlet;
+use super::outlet::Matches;
+use super::queue::Queue;
+use crate::patterns::PatternSet;
+use crate::redis::{self, Page, Scanner};
+
+const RETRY_AFTER: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub struct Sweeper {
+    pub queue: Queue,
+    /// The patterns of the pass under way.
+    sweeping: AtomicUsize,
+    pub passes: AtomicUsize,
+    trouble: Mutex<Option<redis::Error>>,
+}
+
+impl Sweeper {
+    pub async fn run(self: Arc<Self>, scanner: Arc<Scanner>, outlet: Outlet, linger: Duration) {
+        loop {
+            let taken = self.queue.take(linger).await;
+            self.sweeping.store(taken.patterns.len(), Ordering::Relaxed);
+            let swept = scanner.pass(taken.patterns.prefix(), |page| evict(&taken.patterns, page, &outlet)).await;
+            self.sweeping.store(0, Ordering::Relaxed);
+            *self.trouble.lock().unwrap() = swept.clone().err();
+            if swept.is_ok() {
+                self.passes.fetch_add(1, Ordering::Relaxed);
+                metrics::counter!("evictd_sweep_passes_total").increment(1);
+                metrics::counter!("evictd_patterns_total", "via" => "sweep").increment(taken.patterns.len() as u64);
+                taken.finish();
+            } else {
+                self.queue.put_back(taken);
+                tokio::time::sleep(RETRY_AFTER).await;
+            }
+        }
+    }
+
+    pub fn pending(&self) -> usize {
+        self.queue.len() + self.sweeping.load(Ordering::Relaxed)
+    }
+
+    /// Why the last pass failed.
+    pub fn trouble(&self) -> Option<redis::Error> {
+        self.trouble.lock().unwrap().clone()
+    }
+}
+
+async fn evict(patterns: &PatternSet, page: Page, outlet: &Outlet) -> Result<(), redis::Error> {
+    let (mut matches, mut scratch) = (Matches::new(outlet), Vec::new());
+    for key in &page.keys {
+        if let Some((shape, fit)) = patterns.find(key, &mut scratch) {
+            matches.add(shape, key, fit);
+        }
+    }
+    OptionFuture::from(matches.delete()).await;
+    Ok(())
+}

@@ -1,0 +1,186 @@
+//! One throttled SCAN over every primary, for sweeps, the index, `evict` and `audit` alike.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, Once};
+use std::time::Duration;
+
+use futures_util::future::{join, join_all};
+use redis::Value;
+use redis::aio::MultiplexedConnection;
+use tokio::time::Instant;
+
+use super::nodes::Node;
+use super::slots::SLOTS;
+use super::{Address, Error, Topology};
+
+/// About half a millisecond of a primary's time.
+const PAGE_KEYS: u32 = 1000;
+/// From afar, larger pages keep the round trips from dominating a pass.
+const MOST_PAGE_KEYS: u32 = 10_000;
+/// Shorter rests are saved up, since timers are no finer than a millisecond.
+const LEAST_REST: Duration = Duration::from_millis(3);
+/// A pass that finds slots moving this many times over gives up.
+const MAX_ROUNDS: usize = 20;
+
+pub struct Page {
+    pub keys: Vec<Vec<u8>>,
+    /// The primary that holds them, and the connection that found them.
+    pub address: Address,
+    pub connection: MultiplexedConnection,
+}
+
+pub struct Scanner {
+    topology: Arc<Topology>,
+    share: f64,
+    /// When each primary has had its rest. Passes that run at once share it.
+    rested_at: Mutex<HashMap<Address, Instant>>,
+}
+
+/// What a node said of itself before and after it was scanned.
+type Views = Option<(Node, Node)>;
+
+impl Scanner {
+    /// `share` is the most of a primary's time that its SCANs may take.
+    pub fn new(topology: Arc<Topology>, share: f64) -> Arc<Self> {
+        Arc::new(Self { topology, share, rested_at: Mutex::default() })
+    }
+
+    /// How many keys each primary holds, or none for one that forbids DBSIZE.
+    pub async fn sizes(&self) -> Result<Vec<Option<u64>>, Error> {
+        let size = async |address| {
+            let mut connection = self.topology.access().connect(address).await?;
+            let reply = connection.send_packed_command(&redis::cmd("DBSIZE")).await;
+            Ok(redis::from_redis_value(reply.map_err(|error| Error::at(address, error))?).ok())
+        };
+        join_all(self.topology.refresh().await?.primaries.iter().map(size)).await.into_iter().collect()
+    }
+
+    /// Shows `visit` every key that starts with `prefix` and exists throughout the pass, some
+    /// perhaps twice. After an error, keys may have been missed.
+    pub async fn pass<Visited>(&self, prefix: &[u8], visit: impl Fn(Page) -> Visited) -> Result<(), Error>
+    where
+        Visited: Future<Output = Result<(), Error>>,
+    {
+        let glob = glob(prefix);
+        let scan = |address, is_cluster| self.scan(address, is_cluster, &glob, &visit);
+        let mut unswept: BTreeSet<u16> = (0..SLOTS as u16).collect();
+        for _ in 0..MAX_ROUNDS {
+            let map = self.topology.refresh().await?;
+            let owners: BTreeSet<_> = unswept.iter().filter_map(|slot| map.owner(*slot)).collect();
+            let scans = owners.iter().map(|owner| scan(map.primaries[*owner].clone(), map.is_cluster()));
+            let views = join_all(scans).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+            if views.iter().any(Option::is_none) {
+                if self.topology.refresh().await? == map {
+                    return Ok(());
+                }
+                continue;
+            }
+            // A key that left a node before the SCAN reached it is at its destination by now.
+            let mut leaving: BTreeMap<&Address, Vec<u16>> = BTreeMap::new();
+            for (before, after) in views.iter().flatten().filter(|(before, after)| before.epoch == after.epoch) {
+                for slot in before.owned().filter(|slot| after.owns(*slot)) {
+                    match after.destination(slot) {
+                        Some(destination) => leaving.entry(destination).or_default().push(slot),
+                        None if before.keeps(slot) => drop(unswept.remove(&slot)),
+                        None => {}
+                    }
+                }
+            }
+            for (destination, slots) in leaving {
+                if let Some((_, after)) = scan(destination.clone(), true).await? {
+                    slots.iter().filter(|slot| after.keeps(**slot)).for_each(|slot| _ = unswept.remove(slot));
+                }
+            }
+            if unswept.is_empty() {
+                return Ok(());
+            }
+        }
+        Err(Error("Redis changed its primaries or slots throughout a SCAN pass".into()))
+    }
+
+    /// A cursor is good only on the process that issued it, so this never reconnects.
+    async fn scan<Visited>(
+        &self,
+        address: Address,
+        is_cluster: bool,
+        glob: &[u8],
+        visit: &impl Fn(Page) -> Visited,
+    ) -> Result<Views, Error>
+    where
+        Visited: Future<Output = Result<(), Error>>,
+    {
+        let mut connection = self.topology.access().connect(&address).await?;
+        let before = if is_cluster { Node::ask(&mut connection, &address).await? } else { None };
+        if is_cluster && before.is_none() {
+            static SAID: Once = Once::new();
+            SAID.call_once(|| {
+                tracing::warn!("Redis forbids CLUSTER NODES: a sweep can't see a slot that is migrating")
+            });
+        }
+        let mut round_trip = Duration::MAX;
+        for _ in 0..3 {
+            let sent = Instant::now();
+            connection.send_packed_command(&redis::cmd("PING")).await.map_err(|error| Error::at(&address, error))?;
+            round_trip = round_trip.min(sent.elapsed());
+        }
+        let (mut cursor, mut keys) = self.page(&mut connection, &address, 0, glob, round_trip).await?;
+        loop {
+            let visited = visit(Page { keys, address: address.clone(), connection: connection.clone() });
+            if cursor == 0 {
+                visited.await?;
+                break;
+            }
+            let (next, visited) = join(self.page(&mut connection, &address, cursor, glob, round_trip), visited).await;
+            (cursor, keys) = visited.and(next)?;
+        }
+        let Some(before) = before else { return Ok(None) };
+        Ok(Node::ask(&mut connection, &address).await?.map(|after| (before, after)))
+    }
+
+    async fn page(
+        &self,
+        connection: &mut MultiplexedConnection,
+        address: &Address,
+        cursor: u64,
+        glob: &[u8],
+        round_trip: Duration,
+    ) -> Result<(u64, Vec<Vec<u8>>), Error> {
+        let rested_at = self.rested_at.lock().unwrap().get(address).copied();
+        if let Some(rested_at) = rested_at.filter(|rested_at| *rested_at > Instant::now() + LEAST_REST) {
+            tokio::time::sleep_until(rested_at).await;
+        }
+        let count = (round_trip.as_micros() as u32).clamp(PAGE_KEYS, MOST_PAGE_KEYS);
+        let mut command = redis::cmd("SCAN");
+        command.arg(cursor).arg("COUNT").arg(count);
+        if glob != b"*" {
+            command.arg("MATCH").arg(glob);
+        }
+        let sent = Instant::now();
+        let reply = connection.send_packed_command(&command).await.map_err(|error| Error::at(address, error))?;
+        if self.share < 1.0 {
+            // A stalled server was not busy with our SCAN all that time.
+            let busy = sent.elapsed().saturating_sub(round_trip).min(Duration::from_millis(100));
+            let mut rested_at = self.rested_at.lock().unwrap();
+            let rested_at = rested_at.entry(address.clone()).or_insert(sent);
+            *rested_at = sent.max(*rested_at) + busy.div_f64(self.share);
+        }
+        match reply {
+            Value::ServerError(refusal) => Err(Error::refused(address, "SCAN", &refusal)),
+            page => redis::from_redis_value(page).map_err(|_| Error::at(address, "SCAN got an unexpected reply")),
+        }
+    }
+}
+
+/// Matches the keys that start with `prefix`, whatever bytes it holds.
+fn glob(prefix: &[u8]) -> Vec<u8> {
+    let escaped = prefix.iter().flat_map(|byte| br"*?[]\".contains(byte).then_some(b'\\').into_iter().chain([*byte]));
+    escaped.chain(*b"*").collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_prefix_is_never_a_wildcard() {
+        assert_eq!(super::glob(br"a*[?]\"), br"a\*\[\?\]\\*");
+    }
+}

@@ -1,0 +1,90 @@
+//! Which primary holds which key.
+
+use crc::{CRC_16_XMODEM, Crc, Table};
+use redis::Value;
+
+use super::Address;
+
+pub const SLOTS: usize = 16384;
+
+/// The client crate keeps a slot's number private, and hashes a byte at a time.
+static CRC: Crc<u16, Table<16>> = Crc::<u16, Table<16>>::new(&CRC_16_XMODEM);
+
+pub fn slot(key: &[u8]) -> u16 {
+    let tag = memchr::memchr(b'{', key).and_then(|open| {
+        let inside = &key[open + 1..];
+        memchr::memchr(b'}', inside).filter(|length| *length > 0).map(|length| &inside[..length])
+    });
+    CRC.checksum(tag.unwrap_or(key)) % SLOTS as u16
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Map {
+    /// Sorted. Empty until Redis has first answered.
+    pub primaries: Vec<Address>,
+    /// For each slot of a cluster, its place in `primaries`.
+    owners: Vec<Option<u16>>,
+}
+
+impl Map {
+    pub(super) fn single(primary: Address) -> Self {
+        Self { primaries: vec![primary], owners: Vec::new() }
+    }
+
+    /// Reads the reply to CLUSTER SLOTS.
+    pub(super) fn cluster(ranges: Vec<Vec<Value>>, from: &Address) -> Option<Self> {
+        let range = |entry: Vec<Value>| {
+            let [Value::Int(first), Value::Int(last), Value::Array(primary), ..] = &entry[..] else { return None };
+            let [host, Value::Int(port), ..] = &primary[..] else { return None };
+            let host: Option<String> = redis::from_redis_value_ref(host).ok()?;
+            let address = from.beside(&host.unwrap_or_default(), u16::try_from(*port).ok()?);
+            Some((usize::try_from(*first).ok()?..=usize::try_from(*last).ok()?, address))
+        };
+        let ranges: Vec<_> = ranges.into_iter().map(range).collect::<Option<_>>()?;
+        let mut primaries: Vec<_> = ranges.iter().map(|(_, address)| address.clone()).collect();
+        primaries.sort();
+        primaries.dedup();
+        let mut owners = vec![None; SLOTS];
+        for (slots, address) in ranges {
+            owners.get_mut(slots)?.fill(Some(primaries.binary_search(&address).ok()? as u16));
+        }
+        (!primaries.is_empty()).then_some(Self { primaries, owners })
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        !self.owners.is_empty()
+    }
+
+    /// The place in `primaries` of the slot's owner.
+    pub(super) fn owner(&self, slot: u16) -> Option<usize> {
+        self.owners.get(usize::from(slot)).map_or(Some(0), |owner| owner.map(usize::from))
+    }
+
+    pub fn primary_of(&self, key: &[u8]) -> Option<&Address> {
+        self.primaries.get(self.owner(slot(key))?)
+    }
+
+    /// A key that starts with `stem` and lives on `primary`: in a cluster, `stem:N` for the lowest N
+    /// that does. There is none if a hash tag in `stem` pins it to another primary.
+    pub fn key_on(&self, primary: &Address, stem: &str) -> Option<String> {
+        if !self.is_cluster() {
+            return Some(stem.to_owned());
+        }
+        let numbered = |number| format!("{stem}:{number}");
+        let pinned = slot(numbered(0).as_bytes()) == slot(numbered(1).as_bytes());
+        let tries = if pinned { 1 } else { SLOTS * 16 };
+        (0..tries).map(numbered).find(|key| self.primary_of(key.as_bytes()) == Some(primary))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::slot;
+
+    #[test]
+    fn slots_are_those_that_cluster_keyslot_gives() {
+        assert_eq!((slot(b"123456789"), slot(b"somekey"), slot(b"foo{hash_tag}")), (0x31C3, 11058, 2515));
+        assert_eq!(slot(b"foo{{bar}}zap"), slot(b"{bar"));
+        assert_ne!(slot(b"foo{}{bar}"), slot(b"bar"));
+    }
+}

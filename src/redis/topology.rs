@@ -1,0 +1,130 @@
+//! Finds the primaries, and follows them through failovers and resharding.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use redis::aio::MultiplexedConnection;
+use redis::{RedisError, Value};
+use tokio::sync::watch;
+
+use super::{Access, Address, Error, Map, is_forbidden};
+
+/// Shorter than for a delete: another server can answer in this one's place.
+const ASK_TIMEOUT: Duration = Duration::from_millis(1500);
+
+pub struct Topology {
+    access: Access,
+    map: watch::Sender<Arc<Map>>,
+    connections: Mutex<HashMap<Address, MultiplexedConnection>>,
+    /// The cluster node to ask first. Holding it makes refreshes take turns, so none undoes a later one.
+    informant: tokio::sync::Mutex<usize>,
+}
+
+impl Topology {
+    pub fn new(access: Access) -> Arc<Self> {
+        let map = watch::Sender::default();
+        Arc::new(Self { access, map, connections: Mutex::default(), informant: tokio::sync::Mutex::default() })
+    }
+
+    pub fn access(&self) -> &Access {
+        &self.access
+    }
+
+    pub fn watch(&self) -> watch::Receiver<Arc<Map>> {
+        self.map.subscribe()
+    }
+
+    pub fn map(&self) -> Arc<Map> {
+        self.map.borrow().clone()
+    }
+
+    /// Asks Redis where the primaries are now.
+    pub async fn refresh(&self) -> Result<Arc<Map>, Error> {
+        let mut informant = self.informant.lock().await;
+        let known = self.map();
+        let found = match &self.access.sentinel_name {
+            Some(name) => self.ask_sentinels(name).await?,
+            None if known.primaries.is_empty() || known.is_cluster() => self.ask_nodes(&known, &mut informant).await?,
+            None => return Ok(known),
+        };
+        if found != *known {
+            self.map.send_replace(Arc::new(found));
+        }
+        Ok(self.map())
+    }
+
+    /// As [`Self::refresh`], from another node: one that is cut off from the rest keeps giving the old map.
+    pub(super) async fn second_opinion(&self) -> Result<Arc<Map>, Error> {
+        *self.informant.lock().await += 1;
+        self.refresh().await
+    }
+
+    /// The server may be one node of a cluster, or it may be all there is.
+    async fn ask_nodes(&self, known: &Map, informant: &mut usize) -> Result<Map, Error> {
+        let nodes: Vec<_> = self.access.seeds.iter().chain(&known.primaries).collect();
+        let mut tried = 0;
+        loop {
+            let answer = self.ask_node(nodes[*informant % nodes.len()], known.is_cluster()).await;
+            tried += 1;
+            if answer.is_ok() || tried == nodes.len() {
+                return answer;
+            }
+            *informant += 1;
+        }
+    }
+
+    async fn ask_node(&self, address: &Address, is_cluster: bool) -> Result<Map, Error> {
+        let refusal = match self.ask(address, redis::cmd("CLUSTER").arg("SLOTS")).await? {
+            Ok(ranges) => return Map::cluster(ranges, address).ok_or_else(|| Error::at(address, "no slot is served")),
+            Err(refusal) if is_cluster || !is_forbidden(refusal.code()) => return Err(Error::at(address, refusal)),
+            Err(refusal) => refusal,
+        };
+        // Taking one node for the whole of a cluster would sweep only that node. No ACL can forbid HELLO.
+        let hello = self.ask::<HashMap<String, Value>>(address, redis::cmd("HELLO").arg(2)).await?;
+        let mode = hello.ok().and_then(|mut hello| redis::from_redis_value::<String>(hello.remove("mode")?).ok());
+        match mode.as_deref() {
+            Some("cluster") => Err(Error::at(address, format_args!("a cluster needs CLUSTER SLOTS: {refusal}"))),
+            Some("sentinel") => Err(Error::at(address, "this is a Sentinel; use redis+sentinel://host:port/name")),
+            _ => Ok(Map::single(address.clone())),
+        }
+    }
+
+    /// Believes the Sentinel with the newest configuration, as Sentinels do among themselves.
+    async fn ask_sentinels(&self, name: &str) -> Result<Map, Error> {
+        let answers = join_all(self.access.seeds.iter().map(|sentinel| self.ask_sentinel(sentinel, name))).await;
+        let newest = answers.into_iter().max_by_key(|answer| answer.as_ref().ok().map(|(epoch, _)| *epoch));
+        newest.expect("a URL has at least one host").map(|(_, primary)| Map::single(primary))
+    }
+
+    async fn ask_sentinel(&self, sentinel: &Address, name: &str) -> Result<(u64, Address), Error> {
+        // The epoch comes first, so that a failover in between can't lend a new one to the old address.
+        let state =
+            self.ask::<HashMap<String, String>>(sentinel, redis::cmd("SENTINEL").arg("MASTER").arg(name)).await?;
+        let epoch = state.ok().and_then(|state| state.get("config-epoch")?.parse().ok()).unwrap_or(0);
+        match self.ask(sentinel, redis::cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(name)).await? {
+            Ok(Some((host, port))) => Ok((epoch, Address { host, port })),
+            Ok(None) => Err(Error::at(sentinel, format_args!("this Sentinel watches no primary named {name:?}"))),
+            Err(refusal) => Err(Error::at(sentinel, refusal)),
+        }
+    }
+
+    /// The inner error is the server's refusal; the outer one means that it didn't answer.
+    async fn ask<T: redis::FromRedisValue>(
+        &self,
+        address: &Address,
+        command: &redis::Cmd,
+    ) -> Result<Result<T, RedisError>, Error> {
+        let kept = self.connections.lock().unwrap().remove(address);
+        let mut connection = match kept {
+            Some(connection) => connection,
+            None if self.access.sentinel_name.is_some() => self.access.connect_to_sentinel(address).await?,
+            None => self.access.connect(address).await?,
+        };
+        connection.set_response_timeout(ASK_TIMEOUT);
+        let reply = connection.send_packed_command(command).await.map_err(|error| Error::at(address, error))?;
+        self.connections.lock().unwrap().insert(address.clone(), connection);
+        Ok(reply.extract_error().and_then(|value| Ok(redis::from_redis_value(value)?)))
+    }
+}

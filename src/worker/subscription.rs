@@ -1,0 +1,87 @@
+//! Keeps the group subscribed to those of the rules' topics that exist.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use crate::kafka::{self, Source, TopicState};
+
+#[derive(Default)]
+pub struct Subscription {
+    /// None until Kafka has first answered.
+    wanted: Option<BTreeSet<String>>,
+    subscribed: BTreeSet<String>,
+    /// Topics that can't be read, so that each is reported once.
+    absent: BTreeMap<String, TopicState>,
+    /// The id that each topic had when it was last assigned to us.
+    pub read_ids: HashMap<String, String>,
+    has_joined: bool,
+    /// Subscribing again before every partition is revoked would cancel the leaving.
+    is_leaving: bool,
+}
+
+impl Subscription {
+    pub fn update(&mut self, topics: BTreeMap<String, TopicState>, source: &Source) {
+        let mut wanted = BTreeSet::new();
+        let mut absent = BTreeMap::new();
+        for (topic, state) in topics {
+            let is_news = self.absent.get(&topic) != Some(&state);
+            match &state {
+                TopicState::Found(found) => {
+                    if self.absent.contains_key(&topic) {
+                        tracing::info!(topic, "this topic can be read now");
+                    }
+                    let is_recreated = self.read_ids.get(&topic).zip(found.id.as_ref()).is_some_and(|(a, b)| a != b);
+                    if is_recreated && source.assigned().iter().any(|partition| *partition.topic == topic) {
+                        self.rejoin(source);
+                    }
+                    wanted.insert(topic);
+                    continue;
+                }
+                TopicState::Missing if is_news => {
+                    tracing::warn!(topic, "this topic doesn't exist; it will be read once it does")
+                }
+                TopicState::Unavailable(cause) if is_news => tracing::warn!(topic, cause, "this topic can't be read"),
+                TopicState::Missing | TopicState::Unavailable(_) => {}
+            }
+            if matches!(state, TopicState::Unavailable(_)) && self.subscribed.contains(&topic) {
+                wanted.insert(topic.clone());
+            }
+            absent.insert(topic, state);
+        }
+        (self.wanted, self.absent) = (Some(wanted), absent);
+    }
+
+    pub fn follow(&mut self, source: &Source) -> Result<(), kafka::Error> {
+        self.is_leaving &= !source.assigned().is_empty();
+        let Some(wanted) = self.wanted.as_ref().filter(|wanted| **wanted != self.subscribed && !self.is_leaving) else {
+            return Ok(());
+        };
+        source.subscribe(&wanted.iter().map(String::as_str).collect::<Vec<_>>())?;
+        self.subscribed = wanted.clone();
+        Ok(())
+    }
+
+    /// Leaves the group and joins it again, which starts every assignment afresh.
+    pub fn rejoin(&mut self, source: &Source) {
+        if !self.subscribed.is_empty() && source.subscribe(&[]).is_ok() {
+            self.subscribed.clear();
+            (self.is_leaving, self.has_joined) = (true, false);
+        }
+    }
+
+    pub fn joined(&mut self) {
+        self.has_joined = true;
+    }
+
+    /// With no topic to read yet there is no group to join, which is no reason to fail a deployment.
+    pub fn is_in_place(&self) -> bool {
+        self.has_joined || self.wanted.as_ref().is_some_and(BTreeSet::is_empty)
+    }
+
+    /// A topic that exists, or may, and that we aren't allowed to read.
+    pub fn refusal(&self) -> Option<String> {
+        self.absent.iter().find_map(|(topic, state)| match state {
+            TopicState::Unavailable(cause) => Some(format!("Kafka: topic {topic} can't be read: {cause}")),
+            _ => None,
+        })
+    }
+}
