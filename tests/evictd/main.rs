@@ -3,4 +3,23 @@
 //! `support` starts the servers on free loopback ports and stops them however a test ends. `REDIS_SERVER` picks the
 //! Redis binary.
 
+mod bad_records;
+mod chaos;
+mod check_live;
+mod cluster;
+mod debezium;
+mod deletes;
+mod evict;
+mod gaps;
+mod groups;
+mod index;
+mod kafka_security;
+mod outages;
+mod redis_security;
+mod replay;
+mod replay_failures;
+mod rollbacks;
+mod second_deletes;
 mod support;
+mod topics;
+mod transactions;

@@ -1,0 +1,120 @@
+//! Records that Kafka lost unread are made up for by emptying, once, the namespaces that their topic feeds.
+
+use crate::support::{Cache, Shop, Worker, shop};
+
+const GAPS: &str = r#"evictd_recoveries_total{cause="gap"}"#;
+
+/// Asserts that the keys of the lost changes 30..60 go, that foreign keys don't, and that life then goes on.
+#[track_caller]
+fn assert_healed(shop: &Shop, worker: &Worker) {
+    shop.cache.wait_gone(&shop::keys(30..60));
+    shop.cache.assert_cached(&shop::foreign_keys());
+    worker.wait_metric(GAPS, 1);
+    assert!(worker.log().lines().any(|line| line.contains("WARN") && line.contains(&shop.topic.name)));
+
+    shop.fill(60..90);
+    shop.publish(60..90);
+    shop.cache.wait_gone(&shop::keys(60..90));
+    shop.wait_committed();
+    worker.stop();
+
+    shop.cache.fill(&shop::bystanders());
+    let _successor = shop.evictd.worker();
+    shop.round_trip(90..120);
+}
+
+/// Publishes changes 30..60 behind others, since the fetch that a frozen worker left waiting takes the first batch.
+fn publish_unread(shop: &Shop) {
+    shop.fill(30..60);
+    shop.publish(1000..1003);
+    shop.publish(30..60);
+}
+
+#[test]
+fn retention_removes_records_while_no_worker_runs() {
+    let shop = Shop::open();
+    let worker = shop.evictd.worker();
+    shop.round_trip(0..30);
+    worker.stop();
+
+    publish_unread(&shop);
+    shop.topic.remove_records();
+
+    assert_healed(&shop, &shop.evictd.worker());
+}
+
+#[test]
+fn retention_overtakes_a_running_worker() {
+    let mut shop = Shop::open();
+    shop.evictd.property("session.timeout.ms", "30000");
+    let worker = shop.evictd.worker();
+    shop.round_trip(0..30);
+
+    worker.signal("STOP");
+    publish_unread(&shop);
+    shop.topic.remove_records();
+    worker.signal("CONT");
+
+    assert_healed(&shop, &worker);
+}
+
+#[test]
+fn a_gap_is_not_committed_until_it_is_healed() {
+    let shop = Shop::open();
+    let worker = shop.evictd.worker();
+    shop.round_trip(0..30);
+    worker.stop();
+    publish_unread(&shop);
+    shop.topic.remove_records();
+
+    shop.cache.run("ACL SETUSER default -scan");
+    let crashed = shop.evictd.spawn_worker();
+    crashed.wait_stalled();
+    crashed.kill();
+    assert_eq!(shop.committed(), 30);
+
+    shop.cache.run("ACL SETUSER default +scan");
+    assert_healed(&shop, &shop.evictd.worker());
+}
+
+#[test]
+fn removing_records_that_were_read_is_no_gap() {
+    let shop = Shop::open();
+    let worker = shop.evictd.worker();
+    shop.round_trip(0..30);
+    worker.stop();
+    shop.topic.remove_records();
+
+    let successor = shop.evictd.worker();
+    shop.round_trip(30..60);
+
+    assert_eq!(successor.metric(GAPS), 0.0);
+}
+
+#[test]
+fn a_topic_is_recreated_under_a_running_worker() {
+    let mut shop = Shop::open();
+    shop.evictd.property("session.timeout.ms", "30000");
+    let worker = shop.evictd.worker();
+    shop.round_trip(0..30);
+
+    worker.signal("STOP");
+    publish_unread(&shop);
+    shop.topic.recreate();
+    worker.signal("CONT");
+
+    assert_healed(&shop, &worker);
+}
+
+#[test]
+fn a_topic_is_recreated_while_no_worker_runs() {
+    let mut shop = Shop::open();
+    let worker = shop.evictd.worker();
+    shop.round_trip(0..30);
+    worker.stop();
+
+    publish_unread(&shop);
+    shop.topic.recreate();
+
+    assert_healed(&shop, &shop.evictd.worker());
+}

@@ -1,0 +1,109 @@
+//! Where a worker starts reading, and what it can read.
+
+use crate::support::{Cache, Producer, Shop, Topic, minutes, shop, unique};
+
+/// A shop with changes 0..9 older than any TTL, and 9..18 recent.
+fn with_history(start: &str) -> Shop {
+    let mut shop = Shop::open();
+    shop.evictd.set("kafka.start", start);
+    shop.fill(0..18);
+    shop.topic.publish_aged(minutes(180), shop::changes(0..9));
+    shop.topic.publish_aged(minutes(10), shop::changes(9..18));
+    shop
+}
+
+#[test]
+fn start_ttl_reads_what_could_still_be_cached() {
+    let shop = with_history("ttl");
+    let _worker = shop.evictd.worker();
+    shop.wait_settled(9..18);
+    shop.cache.assert_cached(&shop::keys(0..9));
+}
+
+#[test]
+fn start_ttl_honours_a_longer_ttl_from_the_environment() {
+    let mut shop = with_history("ttl");
+    shop.evictd.env("CACHE_TTL_ORDERS", "4h");
+    let _worker = shop.evictd.worker();
+    shop.wait_committed();
+    shop.cache.assert_gone(&shop::order_keys(0..18));
+}
+
+#[test]
+fn start_earliest_reads_everything() {
+    let shop = with_history("earliest");
+    let _worker = shop.evictd.worker();
+    shop.wait_settled(0..18);
+}
+
+#[test]
+fn start_latest_skips_history_once_and_nothing_after() {
+    let shop = with_history("latest");
+    let worker = shop.evictd.worker();
+    shop.wait_committed();
+    worker.stop();
+    shop.cache.assert_cached(&shop::keys(0..18));
+
+    shop.fill(18..27);
+    shop.publish(18..27);
+    let _successor = shop.evictd.worker();
+    shop.wait_settled(18..27);
+}
+
+#[test]
+fn all_four_codecs_are_read() {
+    let shop = Shop::open();
+    let _worker = shop.evictd.worker();
+    shop.fill(0..1200);
+    for (codec, first) in ["gzip", "snappy", "lz4", "zstd"].into_iter().zip((0..).step_by(300)) {
+        let producer = Producer::new(&shop.kafka, &[("compression.type", codec), ("linger.ms", "100")]);
+        shop.topic.publish_with(&producer, shop::changes(first..first + 300));
+    }
+    shop.wait_settled(0..1200);
+}
+
+#[test]
+fn a_topic_that_comes_late_is_a_warning_and_is_picked_up() {
+    let mut shop = Shop::open();
+    shop.topic = Topic::named(&shop.kafka, &unique("late"), 3);
+    shop.set_again_after("1s");
+    let worker = shop.evictd.spawn_worker();
+    crate::support::wait_until("the worker warns of the topic", || {
+        worker.log().lines().any(|line| line.contains("WARN") && line.contains(&shop.topic.name))
+    });
+
+    shop.topic.create(&[]);
+    shop.round_trip(0..9);
+}
+
+fn regex_finds_a_new_topic(mut shop: Shop) {
+    shop.set_mappings(&shop::mappings("^TOPIC.*", "1s"));
+    let _worker = shop.evictd.worker();
+    shop.round_trip(0..9);
+
+    shop.topic = Topic::named(&shop.kafka, &format!("{}.eu", shop.topic.name), 2);
+    shop.topic.create(&[]);
+    shop.round_trip(9..18);
+}
+
+#[test]
+fn a_regex_picks_up_new_topics() {
+    regex_finds_a_new_topic(Shop::open());
+}
+
+#[test]
+fn a_regex_picks_up_new_topics_under_kip_848() {
+    let mut shop = Shop::open();
+    shop.evictd.set("kafka.properties", serde_json::json!({ "group.protocol": "consumer" }));
+    regex_finds_a_new_topic(shop);
+}
+
+#[test]
+fn new_partitions_are_picked_up() {
+    let mut shop = Shop::open();
+    let _worker = shop.evictd.worker();
+    shop.round_trip(0..9);
+
+    shop.topic.grow_to(5);
+    shop.round_trip(9..29);
+}
