@@ -6,7 +6,7 @@ SHELL_FILES = .ci/run .ci/install deploy/check deploy/tools $(shell $(SOURCES) '
 # Black-box tests mostly wait on servers, so more of them fit than there are cores.
 TEST_THREADS ?= 6
 
-.PHONY: demo test lint test-tools
+.PHONY: demo test lint lint-baselines bench test-tools
 
 demo:
 	@.ci/install demo
@@ -23,6 +23,27 @@ lint: $(VENV)/installed
 	$(if $(PYTHON_FILES),$(VENV)/bin/ruff check --config .ci/ruff.toml $(PYTHON_FILES))
 	$(if $(PYTHON_FILES),$(VENV)/bin/ruff format --check --config .ci/ruff.toml $(PYTHON_FILES))
 	$(if $(PYTHON_FILES),$(VENV)/bin/mypy --strict --cache-dir target/mypy $(PYTHON_FILES))
+
+# Apart from `test`, so that only the benchmarks and CI need Go.
+lint-baselines: | test-tools
+	cd benches/peers/go && test -z "$$(gofmt -l .)" && go vet ./...
+	mvn -q -B -f benches/peers/java/pom.xml dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/target/java
+	javac -Xlint:all,-path -Werror -cp 'target/java/*' -d target/java benches/peers/java/*.java
+
+BENCH := $(VENV)/bin/python -B
+
+bench: $(VENV)/installed
+	cargo build --locked --release
+	$(BENCH) benches/race.py evictd go java ceiling --chart docs/race.svg
+	$(BENCH) benches/race.py evictd go java --compression zstd --shape ledger
+	$(BENCH) benches/race.py evictd go --shards 3 --events 2000000
+	$(BENCH) benches/race.py evictd go --distance-ms 2 --rounds 1
+	$(BENCH) benches/race.py evictd go --distance-ms 20 --rounds 1
+	$(BENCH) benches/live.py
+	$(BENCH) benches/breadth.py
+	$(BENCH) benches/patterns.py
+	$(BENCH) benches/commands.py
+	cargo bench --locked --bench decode
 
 test-tools:
 	@.ci/install test

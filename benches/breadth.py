@@ -1,0 +1,85 @@
+"""Times `run` on backlogs of many kinds, each beside rdkafka reading the same backlog and discarding it."""
+
+import argparse
+import json
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import contenders
+from confluent_kafka import Producer
+from measure import cpu_seconds, heading, metric, peak_mib, reader_rates, row, started
+from servers import Kafka, Redis, free_port, wait_until
+from workloads import SCHEMA_FILES, Workload, workloads
+
+NAMESPACES = {
+    "things": {"key": "things:{id}", "ttl": "15m"},
+    "by-email": {"key": "by-email:{email|lower|sha256:16}", "ttl": "15m"},
+}
+
+
+def produce(kafka: Kafka, topic: str, work: Workload) -> None:
+    kafka.create_topic(topic, work.partitions)
+    sizes = {"batch.size": str(64 << 10), "message.max.bytes": str(8 << 20), "sticky.partitioning.linger.ms": "0"}
+    producer = Producer(
+        {"bootstrap.servers": kafka.brokers, "compression.type": work.compression, "linger.ms": "100"} | sizes
+    )
+    for number in range(work.events):
+        producer.produce(topic, work.value(number))
+        if number % (work.events // 40) == 0:
+            producer.flush()
+    producer.flush()
+
+
+def tls_options(folder: Path, port: int) -> list[str]:
+    certificate, key = str(folder / "tls.crt"), str(folder / "tls.key")
+    subject = ["-subj", "/CN=bench", "-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+    create = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-out", certificate, "-keyout", key]
+    subprocess.run([*create, *subject], check=True, capture_output=True)
+    (folder / "tls.yaml").write_text("redis: { ca_file: tls.crt }")
+    return ["--tls-port", str(port), "--tls-cert-file", certificate, "--tls-key-file", key, "--tls-auth-clients", "no"]
+
+
+def time_worker(command: list[str], port: int, events: int, **addresses: object) -> tuple[float, float, float]:
+    def mark_at(count: int) -> tuple[float, float, float]:
+        wait_until(lambda: metric(port, "evictd_records_total") >= count, 120, "the backlog is read")
+        return metric(port, "evictd_records_total"), time.monotonic(), cpu_seconds(process.pid)
+
+    with started(command, **addresses) as process:
+        read, seconds, cpu = (b - a for a, b in zip(mark_at(events // 5), mark_at(events), strict=True))
+        assert metric(port, "evictd_keys_requested_total") > 0, "the rules matched nothing"
+        return read / seconds, read / cpu, peak_mib(process.pid)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", help="run the workloads whose names hold one of these")
+    parser.add_argument("--scale", type=int, default=1, help="multiplies each backlog")
+    options = parser.parse_args()
+    folder, tls_port = Path(tempfile.mkdtemp(prefix="evictd-bench-")), free_port()
+    for name, text in SCHEMA_FILES.items():
+        (folder / name).write_text(text)
+    heading("backlog", "bytes", "events/s", "per CPU-second", "CPU against a bare read", "peak MiB")
+    with Kafka() as kafka, Redis(*tls_options(folder, tls_port)) as cache:
+        for number, work in enumerate(workloads()):
+            if options.only and not any(part in work.name for part in options.only):
+                continue
+            topic, port, mappings = f"topic-{number}", free_port(), folder / "mappings.yml"
+            work.events *= options.scale
+            produce(kafka, topic, work)
+            rules = {f"rule-{n}": {"topic": topic} | rule for n, rule in enumerate(work.rules)}
+            mappings.write_text(json.dumps({"namespaces": NAMESPACES, "rules": rules}))
+            command = contenders.evictd(mappings, port)
+            if work.tls:
+                command = [word.replace("redis://", "rediss://") for word in command] + [f"--config={folder}/tls.yaml"]
+            with started(contenders.ceiling(topic), brokers=kafka.brokers, events=work.events) as reader:
+                _, bare = reader_rates(reader)
+            redis_port = tls_port if work.tls else cache.port
+            rate, per_cpu, peak = time_worker(command, port, work.events, brokers=kafka.brokers, redis_port=redis_port)
+            row([work.name, len(work.value(work.events)), rate, per_cpu, f"{bare / per_cpu:.1f}x", peak])
+            kafka.admin.delete_topics([topic])[topic].result(30)
+
+
+if __name__ == "__main__":
+    main()
