@@ -119,6 +119,8 @@ pub struct Source {
     arrivals: Arc<Notify>,
     assigned: BTreeSet<Partition>,
     paused: BTreeSet<Partition>,
+    /// The process goes on without it, so it must be freed.
+    is_retired: bool,
 }
 
 impl Source {
@@ -139,7 +141,13 @@ impl Source {
         let arrivals = Arc::new(Notify::new());
         let notify = arrivals.clone();
         consumer.set_nonempty_callback(move || notify.notify_one());
-        Ok(Self { consumer: Arc::new(consumer), arrivals, assigned: BTreeSet::new(), paused: BTreeSet::new() })
+        Ok(Self {
+            consumer: Arc::new(consumer),
+            arrivals,
+            assigned: BTreeSet::new(),
+            paused: BTreeSet::new(),
+            is_retired: false,
+        })
     }
 
     /// Resolves when something arrives after [`Polled::Drained`].
@@ -289,19 +297,28 @@ impl Source {
         };
         tokio::task::spawn_blocking(close).await.unwrap_or(false)
     }
+
+    /// Closes it, to make way for another.
+    pub async fn retire(mut self, patience: Duration) {
+        self.is_retired = true;
+        self.close(patience).await;
+    }
 }
 
 impl Drop for Source {
     /// Dropping a consumer waits for the brokers with no deadline, so the last reference goes on a thread of its own.
     fn drop(&mut self) {
         self.consumer.context().is_closing.store(true, Ordering::Relaxed);
-        let consumer = self.consumer.clone();
+        let (consumer, is_retired) = (self.consumer.clone(), self.is_retired);
         std::thread::spawn(move || {
             while Arc::strong_count(&consumer) > 1 {
                 std::thread::sleep(Duration::from_millis(10));
             }
-            if consumer.closed() {
-                // Closing twice is logged as an error, and a process that has closed is about to exit.
+            // Closing twice is logged as an error.
+            if is_retired {
+                tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), || drop(consumer));
+            } else if consumer.closed() {
+                // A process that has closed is about to exit.
                 std::mem::forget(consumer);
             }
         });

@@ -3,9 +3,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::Worker;
+use super::{CLOSE_PATIENCE, Worker};
 use crate::config;
-use crate::kafka::{self, Bounds, Group, Surveyor, TopicState};
+use crate::kafka::{self, Bounds, Group, Source, Surveyor, TopicState};
 use crate::ledger::{Partition, Start};
 use crate::mapping::Mappings;
 use crate::pipeline::{blocking, horizon};
@@ -125,7 +125,7 @@ impl Worker {
     }
 
     /// Nothing is drained: the next owner reads again what hasn't settled, and starts at once.
-    pub(super) async fn give_up(&mut self, partitions: &[Partition]) -> anyhow::Result<()> {
+    async fn close_books(&mut self, partitions: &[Partition]) {
         self.store_offsets();
         let findings = self.witnesses.flush(&mut self.pipeline).await;
         self.act_on(findings);
@@ -133,6 +133,10 @@ impl Worker {
             self.pipeline.ledger.revoked(partition);
             self.stored.remove(partition);
         }
+    }
+
+    pub(super) async fn give_up(&mut self, partitions: &[Partition]) -> anyhow::Result<()> {
+        self.close_books(partitions).await;
         self.pipeline.source.unassign(partitions)?;
         if !partitions.is_empty() {
             tracing::info!(
@@ -141,6 +145,17 @@ impl Worker {
                 "partitions revoked"
             );
         }
+        Ok(())
+    }
+
+    /// librdkafka keeps a partition's highest leader epoch for as long as the consumer lives. A recreated topic's
+    /// epochs start again, so the old consumer would take every leader for outdated and never fetch from it.
+    pub(super) async fn replace_consumer(&mut self) -> anyhow::Result<()> {
+        tracing::info!("a topic was recreated; joining the group again");
+        self.close_books(&Vec::from_iter(self.pipeline.source.assigned().iter().cloned())).await;
+        let successor = Source::member(&self.settings.kafka_access()?, self.settings.group()?)?;
+        std::mem::replace(&mut self.pipeline.source, successor).retire(CLOSE_PATIENCE).await;
+        self.subscription.left();
         Ok(())
     }
 

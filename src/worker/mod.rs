@@ -142,7 +142,7 @@ impl Worker {
             tokio::select! {
                 biased;
                 _ = ticks.tick() => self.tick()?,
-                survey = self.surveys.next() => self.take_survey(survey)?,
+                survey = self.surveys.next() => self.take_survey(survey).await?,
                 event = self.witnesses.next() => self.take_witness_event(event),
                 report = self.recovery.next() => self.take_recovery_report(report),
                 mappings = self.reloads.next() => self.take_mappings(mappings),

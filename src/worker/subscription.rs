@@ -13,13 +13,17 @@ pub struct Subscription {
     absent: BTreeMap<String, TopicState>,
     /// The id that each topic had when it was last assigned to us.
     pub read_ids: HashMap<String, String>,
+    /// The id that each topic had when Kafka last described it.
+    seen_ids: HashMap<String, String>,
     has_joined: bool,
     /// Subscribing again before every partition is revoked would cancel the leaving.
     is_leaving: bool,
 }
 
 impl Subscription {
-    pub fn update(&mut self, topics: BTreeMap<String, TopicState>, source: &Source) {
+    /// Returns whether a topic has been recreated.
+    pub fn update(&mut self, topics: BTreeMap<String, TopicState>) -> bool {
+        let mut is_recreated = false;
         let mut wanted = BTreeSet::new();
         let mut absent = BTreeMap::new();
         for (topic, state) in topics {
@@ -29,9 +33,8 @@ impl Subscription {
                     if self.absent.contains_key(&topic) {
                         tracing::info!(topic, "this topic can be read now");
                     }
-                    let is_recreated = self.read_ids.get(&topic).zip(found.id.as_ref()).is_some_and(|(a, b)| a != b);
-                    if is_recreated && source.assigned().iter().any(|partition| *partition.topic == topic) {
-                        self.rejoin(source);
+                    if let Some(id) = &found.id {
+                        is_recreated |= self.seen_ids.insert(topic.clone(), id.clone()).is_some_and(|seen| seen != *id);
                     }
                     wanted.insert(topic);
                     continue;
@@ -48,6 +51,7 @@ impl Subscription {
             absent.insert(topic, state);
         }
         (self.wanted, self.absent) = (Some(wanted), absent);
+        is_recreated
     }
 
     pub fn follow(&mut self, source: &Source) -> Result<(), kafka::Error> {
@@ -63,9 +67,13 @@ impl Subscription {
     /// Leaves the group and joins it again, which starts every assignment afresh.
     pub fn rejoin(&mut self, source: &Source) {
         if !self.subscribed.is_empty() && source.subscribe(&[]).is_ok() {
-            self.subscribed.clear();
-            (self.is_leaving, self.has_joined) = (true, false);
+            self.left();
         }
+    }
+
+    pub fn left(&mut self) {
+        self.subscribed.clear();
+        (self.is_leaving, self.has_joined) = (true, false);
     }
 
     pub fn joined(&mut self) {

@@ -88,13 +88,15 @@ impl Worker {
         }
     }
 
-    pub(super) fn take_survey(&mut self, survey: Survey) -> anyhow::Result<()> {
+    pub(super) async fn take_survey(&mut self, survey: Survey) -> anyhow::Result<()> {
         match survey {
             Survey::Topics(topics) => {
                 self.surveys.topics.end();
                 self.troubles.kafka.report(topics.as_ref().err());
                 if let Ok(topics) = topics {
-                    self.subscription.update(topics, &self.pipeline.source);
+                    if self.subscription.update(topics) {
+                        self.replace_consumer().await?;
+                    }
                     self.subscription.follow(&self.pipeline.source)?;
                 }
             }

@@ -1,6 +1,6 @@
 //! Records that Kafka lost unread are made up for by emptying, once, the namespaces that their topic feeds.
 
-use crate::support::{Cache, Shop, Worker, shop};
+use crate::support::{Cache, Kafka, Redis, Shop, Worker, shop};
 
 const GAPS: &str = r#"evictd_recoveries_total{cause="gap"}"#;
 
@@ -91,6 +91,27 @@ fn removing_records_that_were_read_is_no_gap() {
     assert_eq!(successor.metric(GAPS), 0.0);
 }
 
+fn recreate_unread(mut shop: Shop, worker: Worker) {
+    worker.signal("STOP");
+    publish_unread(&shop);
+    shop.topic.recreate();
+    worker.signal("CONT");
+
+    assert_healed(&shop, &worker);
+    assert!(!worker.log().contains("ERROR"));
+}
+
+#[test]
+fn a_topic_is_recreated_under_a_static_member_under_kip_848() {
+    let mut shop = Shop::open();
+    shop.evictd
+        .set("kafka.properties", serde_json::json!({ "group.protocol": "consumer", "group.instance.id": "one" }));
+    let worker = shop.evictd.worker();
+    shop.round_trip(0..30);
+
+    recreate_unread(shop, worker);
+}
+
 #[test]
 fn a_topic_is_recreated_under_a_running_worker() {
     let mut shop = Shop::open();
@@ -98,9 +119,31 @@ fn a_topic_is_recreated_under_a_running_worker() {
     let worker = shop.evictd.worker();
     shop.round_trip(0..30);
 
+    recreate_unread(shop, worker);
+}
+
+/// A change of leader raises a partition's epoch, and the new topic's starts at zero again.
+#[test]
+fn a_topic_is_recreated_after_its_leader_has_changed() {
+    let shop = Shop::with(Kafka::private(), Redis::start());
+    let worker = shop.evictd.worker();
+    shop.round_trip(0..15);
+    shop.kafka.restart();
+    shop.round_trip(15..30);
+
+    recreate_unread(shop, worker);
+}
+
+#[test]
+fn a_recreated_topic_is_noticed_even_when_it_has_outgrown_the_old_one() {
+    let mut shop = Shop::open();
+    let worker = shop.evictd.worker();
+    shop.round_trip(0..30);
+
     worker.signal("STOP");
     publish_unread(&shop);
     shop.topic.recreate();
+    shop.publish(2000..2300);
     worker.signal("CONT");
 
     assert_healed(&shop, &worker);
