@@ -33,7 +33,7 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
         None => Trials::default(),
     };
     if !args.live {
-        settings.kafka_access()?;
+        settings.check_form()?;
     }
     let count = |level| report.count(level) + trials.count(level);
     let ok = count(Level::Error) == 0 && !(args.strict && count(Level::Warning) > 0);

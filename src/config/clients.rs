@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{Error, Settings};
-use crate::{kafka, redis};
+use super::{Error, RedisSettings, Settings};
+use crate::{kafka, redis, registry};
 
 impl Settings {
     fn error(&self, name: &str, problem: impl ToString) -> Error {
@@ -15,12 +15,30 @@ impl Settings {
         self.kafka.group.as_deref().ok_or_else(|| self.error("kafka.group", why))
     }
 
+    /// Finds what is wrong with the servers' settings without opening a file, since those may exist only in production.
+    pub fn check_form(&self) -> Result<(), Error> {
+        let mut bare = self.clone();
+        bare.redis = RedisSettings { url: bare.redis.url, ..RedisSettings::default() };
+        bare.schema_registry = registry::Settings { url: bare.schema_registry.url, ..registry::Settings::default() };
+        bare.kafka_access().and(bare.redis_access()).and(bare.registry()).map(drop)
+    }
+
     pub fn kafka_access(&self) -> Result<kafka::Access, Error> {
         for (name, value) in &self.kafka.properties {
             let checked = kafka::check_property(name, value);
             checked.map_err(|problem| self.error(&format!("kafka.properties.{name}"), problem))?;
         }
         Ok(kafka::Access::new(&self.kafka.brokers, &self.kafka.properties))
+    }
+
+    /// `None` without a `schema_registry.url`.
+    pub fn registry(&self) -> Result<Option<registry::Registry>, Error> {
+        registry::Registry::new(&self.schema_registry).map_err(|problem| {
+            let problem = format!("{problem:#}");
+            let mut given = self.origins.keys().filter(|name| name.starts_with("schema_registry."));
+            let named = given.find(|name| problem.contains(*name));
+            self.error(named.map_or("schema_registry.url", String::as_str), problem)
+        })
     }
 
     pub fn redis_access(&self) -> Result<redis::Access, Error> {

@@ -124,6 +124,10 @@ impl Settings {
     pub fn origin(&self, setting: &str) -> String {
         self.origins.get(setting).map_or("the default", String::as_str).to_owned()
     }
+
+    pub fn is_default(&self, setting: &str) -> bool {
+        !self.origins.contains_key(setting)
+    }
 }
 
 impl Default for Settings {

@@ -8,7 +8,6 @@ use serde::Serialize;
 use crate::config::Settings;
 use crate::keyspace::Level;
 use crate::mapping::Mappings;
-use crate::registry::Registry;
 
 #[derive(Serialize)]
 pub struct Trial {
@@ -48,7 +47,7 @@ pub async fn try_everything(settings: &Settings, mappings: &Mappings) -> anyhow:
     kafka::try_kafka(&mut trials, settings, mappings)?;
     redis::try_redis(&mut trials, settings, mappings).await?;
     if mappings.needs_registry() {
-        let answer = match Registry::new(&settings.schema_registry)? {
+        let answer = match settings.registry()? {
             Some(registry) => registry.ping().map_err(|outage| outage.to_string()),
             None => Err("a rule needs one, and none is set".into()),
         };

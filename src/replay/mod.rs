@@ -18,7 +18,6 @@ use crate::kafka::Source;
 use crate::mapping::Mappings;
 use crate::pipeline::{Intake, Metered, Outlet, Pace, Pipeline, Range, Reporting, Sink, Sweeps};
 use crate::redis::{Deleter, Scanner, Topology, Verb};
-use crate::registry::Registry;
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -58,7 +57,7 @@ pub async fn replay(
     let sink = sink(settings, options, (!options.dry_run).then_some(Verb::Unlink), Sweeps::InBulk)?;
     let source = Source::outsider(&settings.kafka_access()?, settings.kafka.group.as_deref())?;
     let intake = Intake::new(mappings, sink.tallies(), Reporting::Logs);
-    let mut pipeline = Pipeline::new(source, intake, sink, Registry::new(&settings.schema_registry)?.map(Arc::new));
+    let mut pipeline = Pipeline::new(source, intake, sink, settings.registry()?.map(Arc::new));
     let watch = |pipeline: &Pipeline| {
         let read = |range: &Range| pipeline.ledger.read_to(&range.partition).map_or(0, |next| next - range.from);
         progress(ranges.iter().map(read).sum::<i64>().unsigned_abs());

@@ -23,7 +23,6 @@ use crate::kafka::{DeadLetters, Signal, Source, Surveyor};
 use crate::ledger::{Epoch, Partition};
 use crate::pipeline::{Intake, LiveIndex, Metered, Outlet, Pace, Pipeline, Reporting, Sink, Sweeps, Task, blocking};
 use crate::redis::{Deleter, Scanner, Topology, Verb};
-use crate::registry::Registry;
 use readiness::Troubles;
 use recovery::Recovery;
 use reload::Reloads;
@@ -83,7 +82,7 @@ impl Worker {
         let (kafka, topology) = (settings.kafka_access()?, Topology::new(settings.redis_access()?));
         let reloads = Reloads::watch(&settings)?;
         let mappings = Arc::new(config::load_mappings_to_run(&settings)?);
-        let registry = Registry::new(&settings.schema_registry)?.map(Arc::new);
+        let registry = settings.registry()?.map(Arc::new);
 
         let key_prefix = &settings.redis.key_prefix;
         let deleter = Deleter::spawn(topology.clone(), Verb::Unlink, Some(format!("{key_prefix}evictd:probe")));

@@ -17,7 +17,6 @@ use crate::config::{self, Settings};
 use crate::decode::Record;
 use crate::keyspace::suggest_or_list;
 use crate::mapping::{Explainer, Mappings};
-use crate::registry::Registry;
 use crate::replay::Point;
 use events::Events;
 use session::{Origin, Session};
@@ -60,8 +59,7 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
         tracing::warn!("no rule reads the topic `{}`; {hint}", args.topic);
     }
     let Some(from) = &args.from else { return explain_input(&args, mappings) };
-    let mut session =
-        Session::new(Explainer::new(mappings.clone()), Registry::new(&settings.schema_registry)?, args.json);
+    let mut session = Session::new(Explainer::new(mappings.clone()), settings.registry()?, args.json);
     history::explain_history(&mut session, settings, &mappings, (&args.topic, from, args.limit.unwrap_or(u64::MAX)))?;
     session.finish()
 }
