@@ -3,6 +3,7 @@
 mod bulk;
 mod check;
 mod completions;
+mod demo;
 mod evict;
 mod exit;
 mod explain;
@@ -22,7 +23,7 @@ pub use exit::BadUsage;
 pub use progress::{Progress, progress};
 
 use crate::config::{self, Flag, Needs, Settings};
-use crate::telemetry::{self, LogFormat};
+use crate::telemetry::{self, LogFormat, LogLevel};
 
 const AFTER_HELP: &str = "\
 Example:
@@ -45,6 +46,7 @@ struct Cli {
 #[derive(clap::Subcommand)]
 enum Command {
     Init(init::Args),
+    Demo(demo::Args),
     Check(check::Args),
     Explain(explain::Args),
     Run(run::Args),
@@ -60,6 +62,7 @@ impl Command {
     fn needs(&self) -> Option<Needs> {
         match self {
             Self::Init(_) | Self::Completions(_) => None,
+            Self::Demo(args) => args.keep.then_some(Needs::Only(&["schema_registry", "http", "patterns"])),
             Self::Check(args) if !args.live => Some(Needs::NoSecrets),
             Self::Explain(args) if args.from.is_some() => Some(Needs::Only(&["kafka", "schema_registry"])),
             Self::Evict(_) => Some(Needs::Only(&["redis", "patterns"])),
@@ -71,6 +74,7 @@ impl Command {
     fn run(self, settings: &Settings) -> anyhow::Result<ExitCode> {
         match self {
             Self::Init(args) => init::run(args),
+            Self::Demo(args) => demo::run(args, settings),
             Self::Check(args) => check::run(args, settings),
             Self::Explain(args) => explain::run(args, settings),
             Self::Run(args) => run::run(args, settings),
@@ -136,7 +140,12 @@ pub fn main() -> ExitCode {
         Ok(settings) => settings.unwrap_or_default(),
         Err(error) => return exit::report(&error.into(), LogFormat::Text),
     };
-    telemetry::init(settings.log);
+    let mut log = settings.log;
+    // The demo's own story would be lost among the worker's routine lines.
+    if matches!(&command, Command::Demo(args) if !args.keep) {
+        log.level = LogLevel::Warn;
+    }
+    telemetry::init(log);
     command.run(&settings).unwrap_or_else(|error| exit::report(&error, settings.log.format))
 }
 
