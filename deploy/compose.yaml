@@ -48,7 +48,7 @@ services:
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     restart: unless-stopped
-    stop_grace_period: 90s
+    stop_grace_period: 30s
     depends_on:
       kafka: { condition: service_healthy }
       redis: { condition: service_healthy }

@@ -42,7 +42,7 @@ resources:
   requests: { cpu: 100m, memory: 384Mi }
   limits: { memory: 768Mi }
 # Time to send the second deletes that are due, and to commit.
-terminationGracePeriodSeconds: 90
+terminationGracePeriodSeconds: 30
 
 podDisruptionBudget:
   enabled: true

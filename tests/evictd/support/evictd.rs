@@ -140,7 +140,7 @@ impl Output {
 /// A running `evictd run`.
 pub struct Worker {
     process: Process,
-    address: String,
+    pub address: String,
 }
 
 impl Worker {
