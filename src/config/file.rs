@@ -26,7 +26,13 @@ pub(super) fn read(file: &Path) -> Result<Vec<Entry>, Error> {
     if let Some(mistake) = walk.mistake {
         return Err(mistake);
     }
-    parsed.map_err(|cause| unreadable(cause.render_with_formatter(&serde_saphyr::UserMessageFormatter)))?;
+    parsed.map_err(|cause| {
+        let problem = cause.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        // To evictd's users a mapping is something else.
+        unreadable(
+            problem.replace("expected mapping start", "expected `name: value`, with a plain space after the colon,"),
+        )
+    })?;
     Ok(walk.entries)
 }
 
@@ -53,6 +59,7 @@ impl Walk<'_> {
         }
         let hint = match nearest_setting(&name) {
             _ if ["namespaces", "rules", "tests"].contains(&name.as_str()) => "; it belongs in a mapping file".into(),
+            _ if name.contains(|c: char| c.is_whitespace() && c != ' ') => "; the line has a no-break space".into(),
             Some(near) if near == name => "; write each part of the name on a level of its own".into(),
             Some(near) => format!("; did you mean {near}?"),
             None => String::new(),

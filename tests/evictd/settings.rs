@@ -58,6 +58,8 @@ fn a_mistake_in_the_file_names_the_setting_and_its_line() {
             "kafka:\n  brokres: a:1",
             "kafka.brokres (from evictd.yaml line 2): there is no such setting; did you mean kafka.brokers?",
         ),
+        ("kafka:\n\u{a0}\u{a0}group: a", "the line has a no-break space"),
+        ("kafka:\n  group:a", "with a plain space after the colon, at line 2"),
         ("group: a", "did you mean kafka.group?"),
         ("kafka.group: a", "on a level of its own"),
         ("namespaces: {}", "it belongs in a mapping file"),
