@@ -56,7 +56,7 @@ impl Wanted {
     pub(super) fn add_quietly(&mut self, name: &str) -> &mut Self {
         let index = self.search(name).unwrap_or_else(|index| {
             self.fields.insert(index, (name.to_owned(), self.new_child()));
-            self.sieve |= sieve_bit(name.as_bytes());
+            self.sieve |= sieve_bit(name.len(), name.bytes().next().unwrap_or(b'"'));
             index
         });
         &mut self.fields[index].1
@@ -98,10 +98,10 @@ impl Wanted {
         self.fields.binary_search_by(|(other, _)| other.len().cmp(&name.len()).then_with(|| other.as_str().cmp(name)))
     }
 
-    /// A quick test that is never false for a field that is wanted.
+    /// A quick test that is never false for a field that is wanted. An empty name's first byte is its closing quote.
     #[inline]
-    pub(super) fn may_want(&self, name: &[u8]) -> bool {
-        self.sieve & sieve_bit(name) != 0 || self.keeps_unnamed()
+    pub(super) fn may_want(&self, length: usize, first: u8) -> bool {
+        self.sieve & sieve_bit(length, first) != 0 || self.keeps_unnamed()
     }
 
     #[inline]
@@ -141,6 +141,6 @@ impl Wanted {
 }
 
 #[inline]
-fn sieve_bit(name: &[u8]) -> u64 {
-    1 << ((name.len() * 5 + usize::from(name.first().copied().unwrap_or(0))) % 64)
+fn sieve_bit(length: usize, first: u8) -> u64 {
+    1 << ((length * 5 + usize::from(first)) % 64)
 }

@@ -7,6 +7,8 @@ mod duration;
 mod filter;
 pub mod lint;
 mod namespace;
+#[cfg(test)]
+mod properties;
 mod shape;
 mod suggest;
 mod template;

@@ -7,6 +7,8 @@ mod explain;
 mod index;
 mod rule;
 mod targets;
+#[cfg(test)]
+mod tests;
 mod when;
 mod yaml;
 

@@ -3,8 +3,10 @@
 //! serde_json's visitor takes about twice as long over the same bytes, and doesn't keep a number's spelling.
 
 mod scan;
+#[cfg(test)]
+mod tests;
 
-use scan::Scanned;
+use scan::{Fault, Scanned, Scanner};
 
 use super::{Document, Kind, MAX_DEPTH, NodeId, Wanted};
 
@@ -36,11 +38,12 @@ pub struct Context {
 
 /// The length of the JSON value that `bytes` start with. Its strings aren't checked to be UTF-8.
 pub fn value_length(bytes: &[u8]) -> Result<usize, Error> {
-    scan::value(bytes, 0, 0)
+    let mut scanner = Scanner::new(bytes);
+    scanner.value(0, 0).map_err(|fault| scanner.error(fault))
 }
 
 pub fn is_number(text: &str) -> bool {
-    scan::number(text.as_bytes(), 0) == Ok(text.len())
+    Scanner::new(text.as_bytes()).number(0) == Ok(text.len())
 }
 
 /// Adds the wanted part of a JSON text to `document`.
@@ -48,7 +51,7 @@ pub fn is_number(text: &str) -> bool {
 pub fn read(bytes: &[u8], wanted: &Wanted, document: &mut Document, context: &mut Context) -> Result<NodeId, Error> {
     let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
     let text = simdutf8::basic::from_utf8(bytes).map_err(|_| Error::NotUtf8)?;
-    Reader { text, document, context }.whole(wanted, 0)
+    Reader::new(text, document, context).whole(wanted, 0)
 }
 
 /// Adds a string, and the JSON in it if a path goes on into it.
@@ -60,24 +63,36 @@ pub(super) fn push_text(
     document: &mut Document,
     context: &mut Context,
 ) -> NodeId {
-    Reader { text, document, context }.push_as_string(name, wanted, 0)
+    Reader::new(text, document, context).push_as_string(name, wanted, 0)
 }
 
 struct Reader<'a> {
     text: &'a str,
+    scanner: Scanner<'a>,
     document: &'a mut Document,
     context: &'a mut Context,
 }
 
-impl Reader<'_> {
+impl<'a> AsRef<Scanner<'a>> for Reader<'a> {
+    fn as_ref(&self) -> &Scanner<'a> {
+        &self.scanner
+    }
+}
+
+impl<'a> Reader<'a> {
+    #[inline]
+    fn new(text: &'a str, document: &'a mut Document, context: &'a mut Context) -> Self {
+        Self { text, scanner: Scanner::new(text.as_bytes()), document, context }
+    }
+
     #[inline]
     fn whole(&mut self, wanted: &Wanted, depth: usize) -> Result<NodeId, Error> {
         let root = self.document.next_id();
-        let read = self.value("", 0, wanted, depth).and_then(|end| match scan::token(self.text.as_bytes(), end) {
+        let read = self.value("", 0, wanted, depth).and_then(|end| match self.scanner.token(end) {
             (_, end) if end == self.text.len() => Ok(root),
-            (_, at) => Err(Error::Unexpected(at)),
+            (_, at) => Err(Fault(at)),
         });
-        read.inspect_err(|_| self.document.truncate(root))
+        read.inspect_err(|_| self.document.truncate(root)).map_err(|fault| self.scanner.error(fault))
     }
 
     #[inline]
@@ -94,17 +109,16 @@ impl Reader<'_> {
     }
 
     fn value(&mut self, name: &str, at: usize, wanted: &Wanted, depth: usize) -> Scanned {
-        let bytes = self.text.as_bytes();
-        let (first, at) = scan::token(bytes, at);
+        let (first, at) = self.scanner.token(at);
         let (kind, end) = match first {
             b'"' => return self.string(name, at + 1, wanted, depth),
             b'{' if wanted.repeats => return self.repeated_object(name, at, wanted, depth),
             b'{' => return self.object(name, at + 1, wanted, depth + 1),
             b'[' => return self.list(name, at, wanted, depth),
-            b't' => (Kind::Bool, scan::word(bytes, at, b"true")?),
-            b'f' => (Kind::Bool, scan::word(bytes, at, b"false")?),
-            b'n' => (Kind::Null, scan::word(bytes, at, b"null")?),
-            _ => (Kind::Number, scan::number(bytes, at)?),
+            b't' => (Kind::Bool, self.scanner.word(at, b"true")?),
+            b'f' => (Kind::Bool, self.scanner.word(at, b"false")?),
+            b'n' => (Kind::Null, self.scanner.word(at, b"null")?),
+            _ => (Kind::Number, self.scanner.number(at)?),
         };
         self.document.push(name, kind, &self.text[at..end]);
         Ok(end)
@@ -112,11 +126,9 @@ impl Reader<'_> {
 
     #[inline]
     fn string(&mut self, name: &str, at: usize, wanted: &Wanted, depth: usize) -> Scanned {
-        let (end, escaped) = scan::string(self.text.as_bytes(), at)?;
+        let (end, escaped) = self.scanner.string(at)?;
         let push = |reader: &mut Self, text: Option<&str>| match text {
-            Some(text) => {
-                Reader { text, document: reader.document, context: reader.context }.push_as_string(name, wanted, depth)
-            }
+            Some(text) => Reader::new(text, reader.document, reader.context).push_as_string(name, wanted, depth),
             None => reader.document.push(name, Kind::Binary, ""),
         };
         let text = &self.text[at..end - 1];
@@ -138,26 +150,27 @@ impl Reader<'_> {
         result
     }
 
+    #[inline(never)]
     fn object(&mut self, name: &str, at: usize, wanted: &Wanted, depth: usize) -> Scanned {
         let (text, bytes) = (self.text, self.text.as_bytes());
         let id = self.document.push(name, Kind::Object, "");
         let unwraps = self.context.unwraps;
         let mut width = 0;
-        let end = scan::members(bytes, at, depth, b'}', |at| {
-            let start = scan::expect(bytes, at, b'"')?;
-            let (end, escaped) = scan::string(bytes, start)?;
-            let at = scan::expect(bytes, end, b':')?;
+        let end = scan::members(self, at, depth, b'}', |reader, at| {
+            let start = reader.scanner.expect(at, b'"')?;
+            let (end, escaped) = reader.scanner.string(start)?;
+            let at = reader.scanner.expect(end, b':')?;
             width += 1;
             let may_label = unwraps && width == 1;
             if escaped {
-                self.unescaped(&text[start..end - 1], |reader, name| match name {
+                reader.unescaped(&text[start..end - 1], move |reader, name| match name {
                     Some(name) => reader.field(name, at, wanted, depth, may_label),
-                    None => scan::value(bytes, at, depth),
+                    None => reader.scanner.value(at, depth),
                 })
-            } else if may_label || wanted.may_want(&bytes[start..end - 1]) {
-                self.field(&text[start..end - 1], at, wanted, depth, may_label)
+            } else if may_label || wanted.may_want(end - 1 - start, bytes[start]) {
+                reader.field(&text[start..end - 1], at, wanted, depth, may_label)
             } else {
-                scan::value(bytes, at, depth)
+                reader.scanner.value(at, depth)
             }
         })?;
         self.document.close(id, width);
@@ -172,16 +185,15 @@ impl Reader<'_> {
         let labelled = || (may_label && is_type_label(name)).then_some(object);
         match object.named(name).or_else(labelled).or_else(|| object.field(name)) {
             Some(wanted) => self.value(name, at, wanted, depth),
-            None => scan::value(self.text.as_bytes(), at, depth),
+            None => self.scanner.value(at, depth),
         }
     }
 
     #[inline(never)]
     fn list(&mut self, name: &str, at: usize, wanted: &Wanted, depth: usize) -> Scanned {
-        let bytes = self.text.as_bytes();
         let id = self.document.push(name, Kind::List, "");
-        let Some(item) = wanted.item() else { return scan::value(bytes, at, depth) };
-        let end = scan::members(bytes, at + 1, depth + 1, b']', |at| self.value("", at, item, depth + 1))?;
+        let Some(item) = wanted.item() else { return self.scanner.value(at, depth) };
+        let end = scan::members(self, at + 1, depth + 1, b']', |reader, at| reader.value("", at, item, depth + 1))?;
         self.document.close(id, 0);
         Ok(end)
     }
@@ -190,7 +202,7 @@ impl Reader<'_> {
     fn repeated_object(&mut self, name: &str, at: usize, wanted: &Wanted, depth: usize) -> Scanned {
         let Context { repeated, repeated_is_new, .. } = self.context;
         if repeated.is_empty() || !self.text[at..].starts_with(repeated.as_str()) {
-            self.text[at..scan::value(self.text.as_bytes(), at, depth)?].clone_into(repeated);
+            self.text[at..self.scanner.value(at, depth)?].clone_into(repeated);
             *repeated_is_new = true;
         }
         if wanted.continues() {

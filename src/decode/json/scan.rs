@@ -1,178 +1,248 @@
 //! Finds where JSON values end, checking their grammar on the way and keeping nothing.
 //!
-//! Each function takes the position at which to start, and returns the one after what it read.
+//! Each method takes the position at which to start, and returns the one after what it read.
 
 use wide::u8x16;
 
 use super::Error;
 use crate::decode::MAX_DEPTH;
 
-pub type Scanned<T = usize> = Result<T, Error>;
+const WINDOW: usize = 64;
 
-/// The byte at `at`, or NUL, which is valid nowhere in JSON, past the end.
-#[inline(always)]
-pub fn byte(bytes: &[u8], at: usize) -> u8 {
-    bytes.get(at).copied().unwrap_or(0)
+/// The position at which the grammar broke. One word, so that a result is returned in registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fault(pub usize);
+
+const TOO_DEEP: Fault = Fault(usize::MAX);
+
+pub type Scanned<T = usize> = Result<T, Fault>;
+
+pub struct Scanner<'a> {
+    bytes: &'a [u8],
+    /// Where the window starts. Strings are short, so one look at 64 bytes finds the ends of several.
+    window: usize,
+    /// A bit for each quote, backslash and control character in the window, and for each place past the end.
+    marks: u64,
 }
 
-#[cold]
-pub fn unexpected(bytes: &[u8], at: usize) -> Error {
-    if at >= bytes.len() { Error::Truncated } else { Error::Unexpected(at) }
-}
+impl<'a> Scanner<'a> {
+    #[inline]
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, window: WINDOW.wrapping_neg(), marks: 0 }
+    }
 
-/// The next byte that isn't white space, and its position.
-#[inline(always)]
-pub fn token(bytes: &[u8], mut at: usize) -> (u8, usize) {
-    loop {
-        let next = byte(bytes, at);
-        if next > b' ' || !matches!(next, b' ' | b'\n' | b'\r' | b'\t') {
-            return (next, at);
+    pub fn error(&self, fault: Fault) -> Error {
+        match fault {
+            TOO_DEEP => Error::TooDeep,
+            Fault(at) if at >= self.bytes.len() => Error::Truncated,
+            Fault(at) => Error::Unexpected(at),
         }
-        at += 1;
     }
-}
 
-#[inline(always)]
-pub fn expect(bytes: &[u8], at: usize, expected: u8) -> Scanned {
-    if byte(bytes, at) == expected {
-        return Ok(at + 1);
+    /// The byte at `at`, or NUL, which is valid nowhere in JSON, past the end.
+    #[inline(always)]
+    fn byte(&self, at: usize) -> u8 {
+        self.bytes.get(at).copied().unwrap_or(0)
     }
-    match token(bytes, at) {
-        (next, at) if next == expected => Ok(at + 1),
-        (_, at) => Err(unexpected(bytes, at)),
-    }
-}
 
-/// The position of the next quote, backslash or control character, or the end.
-#[inline(always)]
-fn special(bytes: &[u8], mut at: usize) -> usize {
-    while let Some(chunk) = bytes.get(at..at + 16).and_then(|chunk| <[u8; 16]>::try_from(chunk).ok()) {
-        let chunk = u8x16::from_array(chunk);
-        // Flipping one bit turns a quote into a space and keeps control characters below it.
-        let flipped = chunk ^ u8x16::splat(2);
-        let found = flipped.min(u8x16::splat(b' ')).simd_eq(flipped) | chunk.simd_eq(u8x16::splat(b'\\'));
-        let found = found.to_bitmask();
-        if found != 0 {
-            return at + found.trailing_zeros() as usize;
+    /// The next byte that isn't white space, and its position.
+    #[inline(always)]
+    pub fn token(&self, mut at: usize) -> (u8, usize) {
+        loop {
+            let next = self.byte(at);
+            if next > b' ' || !matches!(next, b' ' | b'\n' | b'\r' | b'\t') {
+                return (next, at);
+            }
+            at += 1;
         }
-        at += 16;
     }
-    while !matches!(byte(bytes, at), b'"' | b'\\' | ..b' ') {
-        at += 1;
+
+    #[inline(always)]
+    pub fn expect(&self, at: usize, expected: u8) -> Scanned {
+        if self.byte(at) == expected {
+            return Ok(at + 1);
+        }
+        std::hint::cold_path();
+        match self.token(at) {
+            (next, at) if next == expected => Ok(at + 1),
+            (_, at) => Err(Fault(at)),
+        }
     }
-    at
+
+    /// The position of the next quote, backslash or control character, or the end.
+    #[inline(always)]
+    fn next_mark(&mut self, mut at: usize) -> usize {
+        let offset = at.wrapping_sub(self.window);
+        if offset < WINDOW && self.marks >> offset != 0 {
+            return at + (self.marks >> offset).trailing_zeros() as usize;
+        }
+        loop {
+            let marks = self.bytes[at..].first_chunk().map_or_else(|| last_marks(self.bytes, at), marks_in);
+            if marks != 0 {
+                (self.window, self.marks) = (at, marks);
+                return at + marks.trailing_zeros() as usize;
+            }
+            at += WINDOW;
+        }
+    }
+
+    /// Reads a string from after its opening quote. Also says whether it has escapes.
+    #[inline(always)]
+    pub fn string(&mut self, at: usize) -> Scanned<(usize, bool)> {
+        let at = self.next_mark(at);
+        if self.byte(at) == b'"' {
+            return Ok((at + 1, false));
+        }
+        std::hint::cold_path();
+        Ok((self.escaped_string(at)?, true))
+    }
+
+    #[inline(never)]
+    fn escaped_string(&mut self, mut at: usize) -> Scanned {
+        loop {
+            at = match (self.byte(at), self.byte(at + 1)) {
+                (b'"', _) => return Ok(at + 1),
+                (b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't') => at + 2,
+                (b'\\', b'u') => match (at + 2..at + 6).find(|&digit| !self.byte(digit).is_ascii_hexdigit()) {
+                    Some(bad) => return Err(Fault(bad)),
+                    None => at + 6,
+                },
+                (b'\\', _) => return Err(Fault(at + 1)),
+                _ => return Err(Fault(at)),
+            };
+            at = self.next_mark(at);
+        }
+    }
+
+    /// One digit or more.
+    #[inline(always)]
+    fn digits(&self, start: usize) -> Scanned {
+        let mut at = start;
+        // Eight at a time, as a loop's exit on each number's length would be mispredicted.
+        if let Some(word) = self.bytes.get(at..).and_then(<[u8]>::first_chunk) {
+            const EACH: u64 = u64::MAX / 255;
+            let values = u64::from_le_bytes(*word) ^ (EACH * 0x30);
+            let others = (values.wrapping_add(EACH * 0x76) | values) & (EACH * 0x80);
+            if others != 0 {
+                at += others.trailing_zeros() as usize / 8;
+                return if at > start { Ok(at) } else { Err(Fault(at)) };
+            }
+            at += 8;
+        }
+        while self.byte(at).is_ascii_digit() {
+            at += 1;
+        }
+        if at > start { Ok(at) } else { Err(Fault(at)) }
+    }
+
+    #[inline(always)]
+    pub fn number(&self, mut at: usize) -> Scanned {
+        if !matches!(self.byte(at), b'1'..=b'9') {
+            at += usize::from(self.byte(at) == b'-');
+            at = if self.byte(at) == b'0' { at + 1 } else { self.digits(at)? };
+        } else {
+            at = self.digits(at)?;
+        }
+        if self.byte(at) == b'.' {
+            at = self.digits(at + 1)?;
+        }
+        if self.byte(at) | 0x20 == b'e' {
+            at = self.digits(at + 1 + usize::from(matches!(self.byte(at + 1), b'+' | b'-')))?;
+        }
+        Ok(at)
+    }
+
+    #[inline(always)]
+    pub fn word<const LENGTH: usize>(&self, at: usize, word: &[u8; LENGTH]) -> Scanned {
+        match self.bytes[at..].first_chunk() {
+            Some(found) if found == word => Ok(at + LENGTH),
+            None if word.starts_with(&self.bytes[at..]) => Err(Fault(self.bytes.len())),
+            _ => Err(Fault(at)),
+        }
+    }
+
+    /// Any value, inside `depth` objects and lists.
+    #[inline(always)]
+    pub fn value(&mut self, at: usize, depth: usize) -> Scanned {
+        match self.token(at) {
+            (b'"', at) => Ok(self.string(at + 1)?.0),
+            (..=b'9', at) => self.number(at),
+            (b'{', at) => self.object(at + 1, depth + 1),
+            (b'[', at) => self.list(at + 1, depth + 1),
+            (b't', at) => self.word(at, b"true"),
+            (b'f', at) => self.word(at, b"false"),
+            (_, at) => self.word(at, b"null"),
+        }
+    }
+
+    #[inline(never)]
+    fn object(&mut self, at: usize, depth: usize) -> Scanned {
+        members(self, at, depth, b'}', |scanner, at| {
+            let (at, _) = scanner.string(scanner.expect(at, b'"')?)?;
+            scanner.value(scanner.expect(at, b':')?, depth)
+        })
+    }
+
+    #[inline(never)]
+    fn list(&mut self, at: usize, depth: usize) -> Scanned {
+        members(self, at, depth, b']', |scanner, at| scanner.value(at, depth))
+    }
 }
 
-/// Reads a string from after its opening quote. Also says whether it has escapes.
-#[inline(always)]
-pub fn string(bytes: &[u8], at: usize) -> Scanned<(usize, bool)> {
-    let at = special(bytes, at);
-    if byte(bytes, at) == b'"' { Ok((at + 1, false)) } else { Ok((escaped_string(bytes, at)?, true)) }
-}
-
-#[inline(never)]
-fn escaped_string(bytes: &[u8], mut at: usize) -> Scanned {
-    loop {
-        at = match (byte(bytes, at), byte(bytes, at + 1)) {
-            (b'"', _) => return Ok(at + 1),
-            (b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't') => at + 2,
-            (b'\\', b'u') => match (at + 2..at + 6).find(|&digit| !byte(bytes, digit).is_ascii_hexdigit()) {
-                Some(bad) => return Err(unexpected(bytes, bad)),
-                None => at + 6,
-            },
-            (b'\\', _) => return Err(unexpected(bytes, at + 1)),
-            _ => return Err(unexpected(bytes, at)),
-        };
-        at = special(bytes, at);
-    }
-}
-
-/// One digit or more.
-#[inline(always)]
-fn digits(bytes: &[u8], start: usize) -> Scanned {
-    let mut at = start;
-    while byte(bytes, at).is_ascii_digit() {
-        at += 1;
-    }
-    if at > start { Ok(at) } else { Err(unexpected(bytes, at)) }
-}
-
-#[inline(always)]
-pub fn number(bytes: &[u8], mut at: usize) -> Scanned {
-    if byte(bytes, at) == b'-' {
-        at += 1;
-    }
-    at = if byte(bytes, at) == b'0' { at + 1 } else { digits(bytes, at)? };
-    if byte(bytes, at) == b'.' {
-        at = digits(bytes, at + 1)?;
-    }
-    if byte(bytes, at) | 0x20 == b'e' {
-        at = digits(bytes, at + 1 + usize::from(matches!(byte(bytes, at + 1), b'+' | b'-')))?;
-    }
-    Ok(at)
-}
-
-#[inline(always)]
-pub fn word<const LENGTH: usize>(bytes: &[u8], at: usize, word: &[u8; LENGTH]) -> Scanned {
-    match bytes[at..].first_chunk() {
-        Some(found) if found == word => Ok(at + LENGTH),
-        None if word.starts_with(&bytes[at..]) => Err(Error::Truncated),
-        _ => Err(Error::Unexpected(at)),
-    }
-}
-
-/// A field's name and its colon.
-#[inline(always)]
-fn name(bytes: &[u8], at: usize) -> Scanned {
-    let (at, _) = string(bytes, expect(bytes, at, b'"')?)?;
-    expect(bytes, at, b':')
-}
-
-/// Any value, inside `depth` objects and lists.
-#[inline(always)]
-pub fn value(bytes: &[u8], at: usize, depth: usize) -> Scanned {
-    match token(bytes, at) {
-        (b'"', at) => Ok(string(bytes, at + 1)?.0),
-        (b'{', at) => object(bytes, at + 1, depth + 1),
-        (b'[', at) => list(bytes, at + 1, depth + 1),
-        (b't', at) => word(bytes, at, b"true"),
-        (b'f', at) => word(bytes, at, b"false"),
-        (b'n', at) => word(bytes, at, b"null"),
-        (_, at) => number(bytes, at),
+impl<'a> AsRef<Scanner<'a>> for Scanner<'a> {
+    fn as_ref(&self) -> &Self {
+        self
     }
 }
 
 /// The members of an object or list, from after its opening bracket; `member` reads each.
 #[inline(always)]
-pub fn members(bytes: &[u8], at: usize, depth: usize, close: u8, mut member: impl FnMut(usize) -> Scanned) -> Scanned {
-    if depth > MAX_DEPTH {
-        return Err(Error::TooDeep);
-    }
-    let (first, mut at) = token(bytes, at);
-    if first == close {
-        return Ok(at + 1);
-    }
+pub fn members<'a, Owner: AsRef<Scanner<'a>>>(
+    owner: &mut Owner,
+    at: usize,
+    depth: usize,
+    close: u8,
+    mut member: impl FnMut(&mut Owner, usize) -> Scanned,
+) -> Scanned {
+    let mut at = match owner.as_ref().token(at) {
+        _ if depth > MAX_DEPTH => return Err(TOO_DEEP),
+        (first, at) if first == close => return Ok(at + 1),
+        (_, at) => at,
+    };
     loop {
-        at = member(at)?;
-        if byte(bytes, at) != b',' {
-            match token(bytes, at) {
-                (b',', comma) => at = comma,
+        at = member(owner, at)?;
+        if owner.as_ref().byte(at) != b',' {
+            match owner.as_ref().token(at) {
                 (next, at) if next == close => return Ok(at + 1),
-                (_, at) => return Err(unexpected(bytes, at)),
+                (b',', comma) => at = comma,
+                (_, at) => return Err(Fault(at)),
             }
         }
         at += 1;
     }
 }
 
-#[inline(never)]
-fn object(bytes: &[u8], at: usize, depth: usize) -> Scanned {
-    members(bytes, at, depth, b'}', |at| value(bytes, name(bytes, at)?, depth))
+#[inline(always)]
+fn marks_in(window: &[u8; WINDOW]) -> u64 {
+    window.as_chunks::<16>().0.iter().enumerate().fold(0, |marks, (index, chunk)| {
+        let chunk = u8x16::from_array(*chunk);
+        // Flipping one bit turns a quote into a space, and keeps control characters below it.
+        let flipped = chunk ^ u8x16::splat(2);
+        let found = flipped.min(u8x16::splat(b' ')).simd_eq(flipped) | chunk.simd_eq(u8x16::splat(b'\\'));
+        marks | u64::from(found.to_bitmask()) << (16 * index)
+    })
 }
 
+/// The marks from `at` on, where less than a window is left.
 #[inline(never)]
-fn list(bytes: &[u8], at: usize, depth: usize) -> Scanned {
-    members(bytes, at, depth, b']', |at| value(bytes, at, depth))
+fn last_marks(bytes: &[u8], at: usize) -> u64 {
+    let left = bytes.len() - at;
+    let Some(window) = bytes.last_chunk() else {
+        let mut padded = [0; WINDOW];
+        padded[..left].copy_from_slice(&bytes[at..]);
+        return marks_in(&padded);
+    };
+    marks_in(window).unbounded_shr((WINDOW - left) as u32) | u64::MAX << left
 }
 
 /// Appends the text that a checked string stands for. Returns false for half of a surrogate pair, which is no text.
@@ -181,7 +251,7 @@ pub fn unescape(mut escaped: &str, out: &mut String) -> bool {
     while let Some(at) = escaped.bytes().position(|byte| byte == b'\\') {
         out.push_str(&escaped[..at]);
         escaped = &escaped[at..];
-        let (letter, length) = match byte(escaped.as_bytes(), 1) {
+        let (letter, length) = match escaped.as_bytes()[1] {
             b'b' => ('\x08', 2),
             b'f' => ('\x0c', 2),
             b'n' => ('\n', 2),
