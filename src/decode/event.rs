@@ -162,6 +162,8 @@ pub struct Event {
     pub(super) topic: Option<NodeId>,
 }
 
+/// Twice what any database allows. A wider key would make checking a wide row against it quadratic.
+const MAX_KEY_COLUMNS: usize = 64;
 const NO_CHANGE: &[Change] = &[Change { old: Row::None, new: Row::None }];
 const NO_VALUE: &[Change] = &[Change { old: Row::Unknown(Unknown::NoValue), new: Row::None }];
 
@@ -269,7 +271,7 @@ impl Event {
 
     /// Maxwell's key calls a column `pk.NAME`, and MongoDB's calls `_id` just `id`.
     pub(super) fn key_column(&self, name: &str) -> Option<Node<'_>> {
-        let key = self.document.node(self.key?.payload).inside();
+        let key = Some(self.document.node(self.key?.payload).inside()).filter(|key| key.width() <= MAX_KEY_COLUMNS)?;
         let prefixed = || key.children().find(|column| column.name().strip_prefix("pk.") == Some(name));
         if key.children().any(|column| column.name().starts_with("pk.")) {
             return prefixed();

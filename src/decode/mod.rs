@@ -17,6 +17,7 @@ mod path;
 mod protobuf;
 mod reader;
 mod schema;
+mod stream;
 mod wanted;
 
 pub use codec::{Codec, Format};
@@ -26,6 +27,7 @@ pub use framing::SchemaId;
 pub use path::{Path, PathError, Root, Step};
 pub use reader::{Encoding, Envelope, Needs, Reader};
 pub use schema::{RegistrySchema, Schemas};
+pub use stream::Events;
 pub use wanted::Wanted;
 
 /// How deep a record may nest.

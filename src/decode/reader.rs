@@ -98,7 +98,7 @@ impl Needs {
 
 #[derive(Debug)]
 enum ValueWants {
-    /// No rule looks at the value, so its format doesn't matter.
+    /// No rule looks at the value. JSON is still checked, so that garbage doesn't pass for an event.
     Nothing,
     Whole(Wanted),
     CloudEvents(cloudevents::Wants),
@@ -258,6 +258,11 @@ impl Reader {
                 cloudevents::open(&mut self.event, record, payload, wants, &mut self.value, schemas)
             }
             (_, None) => self.event.set_form(Form::Tombstone),
+            (ValueWants::Nothing, Some(Payload { bytes: bytes @ [_, ..], .. }))
+                if self.value.codec.format == Format::Json =>
+            {
+                self.value.read_json(bytes, &Wanted::default(), &mut self.event.document).map(drop)
+            }
             (ValueWants::Nothing, _) => Ok(()),
             (ValueWants::Whole(wanted), Some(payload)) => {
                 let value = self.value.read(payload, wanted, schemas, &mut self.event.document)?;

@@ -100,6 +100,13 @@ fn lists_that_multiply_into_no_key_are_cut_short_too() {
 }
 
 #[test]
+fn a_long_value_times_a_long_list_is_cut_short() {
+    let mut bench = Bench::new(r#"  r: { topic: t, evict: [pairs: {a: data.a, b: "data.b[*]"}] }"#);
+    let verdict = bench.apply(json!({"a": "x".repeat(500_000), "b": Vec::from_iter(0..50_000)}).to_string());
+    assert!(matches!(verdict, Verdict::Done { outcome: Outcome::Rejected, keys: 1..300, .. }), "{verdict:?}");
+}
+
+#[test]
 fn indexed_rules_match_as_the_same_rules_do_alone() {
     let mut dice = fastrand::Rng::with_seed(1);
     let tests = [
@@ -157,7 +164,7 @@ fn a_header_that_is_not_text_rejects_only_the_rule_that_needs_it() {
 #[test]
 fn a_schema_is_asked_for_before_anything_is_planned() {
     let mut bench = Bench::new(
-        "  plain: { topic: t, evict: [users: {id: topic}] }\n  avro: { topic: t, format: avro, evict: [users: {id: data}] }",
+        "  plain: { topic: t, format: text, evict: [users: {id: topic}] }\n  avro: { topic: t, format: avro, evict: [users: {id: data}] }",
     );
     let (id, record) = (SchemaId::Number(9), [0, 0, 0, 0, 9, 14]);
     assert_eq!(bench.apply(record), Verdict::NeedsSchema(id));
@@ -173,6 +180,11 @@ fn a_schema_is_asked_for_before_anything_is_planned() {
 
 #[test]
 fn hostile_binary_records_are_rejected() {
+    // The worker decodes on the main thread. A test's thread has less stack than an unoptimized apache-avro needs.
+    std::thread::Builder::new().stack_size(8 << 20).spawn(reject_hostile_records).unwrap().join().unwrap();
+}
+
+fn reject_hostile_records() {
     let huge = [0xFE, 0xFF, 0xFF, 0xFF, 0x3F];
     let record = |fields: &str| format!(r#"{{"type": "record", "name": "R", "fields": [{fields}]}}"#);
     let avro = |schema: &str| RegistrySchema::avro(schema, &[]).unwrap();

@@ -1,6 +1,5 @@
 //! `evictd explain`: events in, keys out.
 
-mod events;
 mod history;
 mod session;
 
@@ -14,11 +13,10 @@ use anyhow::{Context, bail};
 
 use super::key::name_and_value;
 use crate::config::{self, Settings};
-use crate::decode::Record;
+use crate::decode::{Events, Record};
 use crate::keyspace::suggest_or_list;
 use crate::mapping::{Explainer, Mappings};
 use crate::replay::Point;
-use events::Events;
 use session::{Origin, Session};
 
 /// Show which keys some events would delete, and why. Nothing is deleted

@@ -56,7 +56,12 @@ impl ProtobufSchema {
     pub fn take_message(&self, bytes: &mut &[u8]) -> Option<MessageDescriptor> {
         let count = if bytes.is_empty() { 0 } else { take_index(bytes)? };
         let outermost = self.messages.get(if count == 0 { 0 } else { take_index(bytes)? })?.clone();
-        (1..count).try_fold(outermost, |parent, _| parent.child_messages().nth(take_index(bytes)?))
+        (1..count).try_fold(outermost, |parent, _| {
+            // The Java client doesn't count the messages that stand behind map fields; others do.
+            let index = take_index(bytes)?;
+            let declared = parent.child_messages().filter(|child| !child.is_map_entry()).nth(index);
+            declared.or_else(|| parent.child_messages().nth(index))
+        })
     }
 
     /// As [`Self::take_message`] for a schema file, whose messages needn't be in the registry's order.

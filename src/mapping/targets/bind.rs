@@ -1,7 +1,7 @@
 //! Gives a template's parts their values, one part after another, so that every combination reaches the plan.
 
 use super::gap::Gap;
-use super::{MAX_VISITS, Run, TargetOutcome};
+use super::{ITEM_WORK, Run, TargetOutcome};
 use crate::decode::{Found, Kind, Node, Path, Root, Scope, Step, Unknown};
 use crate::keyspace::{Input, Misfit, PartType, Template};
 use crate::mapping::rule::{Binding, Lookup, Missing, Target};
@@ -48,6 +48,7 @@ impl<'a> Binder<'_, 'a> {
         let room = self.run.tally.room();
         let added = self.run.tally.builder.emit((index, namespace), layout, self.run.plan.namespace(index), room);
         self.run.note_added(added);
+        self.run.spend(self.run.tally.builder.mark() * added.keys.max(1));
     }
 
     #[cold]
@@ -131,10 +132,7 @@ impl<'a> Binder<'_, 'a> {
         }
         search.found_any |= list.children().next().is_none();
         for item in list.children() {
-            self.run.tally.visits += 1;
-            if self.run.tally.visits == MAX_VISITS {
-                self.run.overflow();
-            }
+            self.run.spend(ITEM_WORK);
             if self.run.tally.exhausted {
                 return;
             }
@@ -154,6 +152,7 @@ impl<'a> Binder<'_, 'a> {
             (None, Kind::List) => return self.use_list(part, node),
             (None, _) => return Err(Gap::NotText),
         };
+        self.run.tally.work += text.len();
         if let Some(regex) = &lookup.extract {
             text = regex.captures(text).and_then(|groups| groups.get(1)).ok_or(Gap::NoMatch)?.as_str();
         } else if path.root == Root::Key
@@ -176,6 +175,7 @@ impl<'a> Binder<'_, 'a> {
             .map(|item| item.plain().scalar())
             .collect::<Option<_>>()
             .ok_or(Gap::Misfit(Misfit::List))?;
+        self.run.tally.work += items.iter().map(|item| item.len() + ITEM_WORK).sum::<usize>();
         let numbers = list.children().all(|item| item.plain().kind() == Kind::Number);
         self.bind(part, Input::List { items: &items, numbers }).map_err(Gap::Misfit)
     }

@@ -15,8 +15,14 @@ pub(super) use gap::fields_in;
 
 /// The most keys and patterns that one record may ask for.
 const MAX_KEYS: usize = 100_000;
-/// The most list items that one record's fan-outs may visit. Lists that multiply can take long and yield no key.
-const MAX_VISITS: usize = 50 * MAX_KEYS;
+/// The most work that one record may cause, in bytes of key text or their like. Keys can be long, and lists that
+/// multiply can take long and yield none.
+const MAX_WORK: usize = 128 << 20;
+/// What visiting one list item counts for.
+const ITEM_WORK: usize = 32;
+const TOO_MANY_KEYS: &str = "the record fans out past 100,000 keys; the rest are not deleted";
+const TOO_MUCH_WORK: &str =
+    "the record fans out into too many combinations, or too much key text; the rest are not deleted";
 /// The most rejections, and notices, that are kept for one record.
 const MAX_REMARKS: usize = 16;
 
@@ -41,7 +47,7 @@ pub struct Tally {
     /// For each rule and [`TargetOutcome`]. Unlike the rest, these outlast the record.
     pub counts: Vec<[u64; 3]>,
     pub lists_fields: bool,
-    visits: usize,
+    work: usize,
     /// Set once the record has asked for too much.
     exhausted: bool,
     builder: KeyBuilder,
@@ -56,7 +62,7 @@ impl Tally {
 
     #[inline]
     pub fn start_record(&mut self) {
-        (self.keys, self.patterns, self.visits, self.exhausted) = (0, 0, 0, false);
+        (self.keys, self.patterns, self.work, self.exhausted) = (0, 0, 0, false);
         self.rejections.clear();
         self.notices.clear();
     }
@@ -165,7 +171,7 @@ impl<'a> Run<'a> {
         match owned {
             None => self.reject(|| format!("a key in `{path}` fits no declared namespace, so it is not deleted")),
             Some((namespace, _)) if !keys.covers(namespace) => {}
-            Some(_) if self.tally.room() == 0 => self.overflow(),
+            Some(_) if self.tally.room() == 0 => self.give_up(TOO_MANY_KEYS),
             Some((namespace, key)) => {
                 if key.contains('*') {
                     self.notice(|| format!("a key in `{path}` has a `*`, which is taken literally, not as a wildcard"));
@@ -180,13 +186,22 @@ impl<'a> Run<'a> {
     fn note_added(&mut self, added: Added) {
         self.tally.keys += added.keys;
         self.tally.patterns += added.patterns;
-        if added.overflowed { self.overflow() } else { self.count(TargetOutcome::Evicted) }
+        if added.overflowed { self.give_up(TOO_MANY_KEYS) } else { self.count(TargetOutcome::Evicted) }
+    }
+
+    #[inline]
+    fn spend(&mut self, work: usize) {
+        self.tally.work += work;
+        if self.tally.work > MAX_WORK {
+            self.give_up(TOO_MUCH_WORK);
+        }
     }
 
     #[cold]
-    fn overflow(&mut self) {
-        self.tally.exhausted = true;
-        self.reject(|| "the record fans out past 100,000 keys; the rest are not deleted".to_owned());
+    fn give_up(&mut self, reason: &str) {
+        if !std::mem::replace(&mut self.tally.exhausted, true) {
+            self.reject(|| reason.to_owned());
+        }
     }
 
     #[inline]
@@ -202,6 +217,7 @@ impl<'a> Run<'a> {
 
     fn reject(&mut self, reason: impl FnOnce() -> String) {
         self.count(TargetOutcome::Rejected);
+        self.tally.work += 8 * ITEM_WORK;
         remark(&mut self.tally.rejections, self.rule, reason);
     }
 

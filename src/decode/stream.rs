@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use crate::decode::json::{self, BYTE_ORDER_MARK};
+use super::json::{self, BYTE_ORDER_MARK};
 
 const CHUNK: usize = 256 << 10;
 /// Far above the largest record that a Kafka cluster is set to take.

@@ -1,0 +1,95 @@
+//! A stand-in for a Schema Registry, which serves recorded answers and can be made to fail.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig, ServerConnection, StreamOwned};
+use serde_json::{Value, json};
+
+use super::Certificates;
+
+#[derive(Default)]
+struct State {
+    /// By path.
+    answers: Value,
+    failure: Option<u16>,
+    authorization: Option<String>,
+    requests: Vec<String>,
+}
+
+pub struct StubRegistry {
+    pub url: String,
+    state: Arc<Mutex<State>>,
+}
+
+impl StubRegistry {
+    /// With `certificates`, it speaks TLS and wants a client certificate.
+    pub fn start(answers: &Value, certificates: Option<&Certificates>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let tls = certificates.map(tls_config);
+        let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr().unwrap());
+        let state = Arc::new(Mutex::new(State { answers: answers.clone(), ..State::default() }));
+        let shared = Arc::clone(&state);
+        std::thread::spawn(move || {
+            for socket in listener.incoming().flatten() {
+                // A client that is refused hangs up, which is no concern of the server's.
+                let _ = match &tls {
+                    Some(tls) => {
+                        serve(StreamOwned::new(ServerConnection::new(Arc::clone(tls)).unwrap(), socket), &shared)
+                    }
+                    None => serve(socket, &shared),
+                };
+            }
+        });
+        Self { url, state }
+    }
+
+    /// Answers every request with this status, as a proxy in front of the registry would.
+    pub fn fail_with(&self, status: Option<u16>) {
+        self.state.lock().unwrap().failure = status;
+    }
+
+    pub fn require(&self, authorization: &str) {
+        self.state.lock().unwrap().authorization = Some(authorization.to_owned());
+    }
+
+    /// The paths asked for so far.
+    pub fn requests(&self) -> Vec<String> {
+        self.state.lock().unwrap().requests.clone()
+    }
+}
+
+fn serve(mut stream: impl Read + Write, state: &Mutex<State>) -> io::Result<()> {
+    let lines = BufReader::new(&mut stream).lines().take_while(|line| !line.as_ref().is_ok_and(String::is_empty));
+    let head: Vec<String> = lines.collect::<io::Result<_>>()?;
+    let Some(path) = head.first().and_then(|line| line.split([' ', '?']).nth(1)) else { return Ok(()) };
+    let authorization = head.iter().find_map(|line| line.strip_prefix("authorization: "));
+    let mut state = state.lock().unwrap();
+    state.requests.push(path.to_owned());
+    let (status, body) = match (state.failure, state.answers.get(path)) {
+        (Some(status), _) => (status, "<html>Sorry</html>".to_owned()),
+        _ if authorization != state.authorization.as_deref() => (401, json!({"error_code": 401}).to_string()),
+        (_, Some(answer)) => (200, answer.to_string()),
+        (_, None) => (404, json!({"error_code": 40403, "message": "Schema not found"}).to_string()),
+    };
+    write!(stream, "HTTP/1.1 {status} Status\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{body}", body.len())?;
+    stream.flush()
+}
+
+#[allow(deprecated, reason = "ring is the one provider in this build")]
+fn tls_config(certificates: &Certificates) -> Arc<ServerConfig> {
+    let certificate = |file| CertificateDer::from_pem_file(certificates.path(file)).unwrap();
+    let mut roots = RootCertStore::empty();
+    roots.add(certificate("ca.crt")).unwrap();
+    let clients = WebPkiClientVerifier::builder(roots.into()).build().unwrap();
+    let key = PrivateKeyDer::from_pem_file(certificates.path("server.key")).unwrap();
+    ServerConfig::builder()
+        .with_client_cert_verifier(clients)
+        .with_single_cert(vec![certificate("server.crt")], key)
+        .unwrap()
+        .into()
+}
