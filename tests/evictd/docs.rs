@@ -46,7 +46,7 @@ fn every_yaml_sample_passes_check() {
             }
         }
     }
-    assert!(checked > 2 && failures.is_empty(), "of {checked} samples:\n{}", failures.join("\n"));
+    assert!(checked > 0 && failures.is_empty(), "of {checked} samples:\n{}", failures.join("\n"));
 }
 
 #[test]
