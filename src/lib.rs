@@ -17,6 +17,8 @@ pub mod mapping;
 pub mod patterns;
 /// What a batch of records asks to have deleted.
 pub mod plan;
+/// The key schema as a table, as JSON and as a Python client.
+pub mod schema;
 
 // Edges: each knows its own client crate, and no other edge.
 /// Metrics and health probes.
@@ -29,6 +31,8 @@ pub mod redis;
 pub mod registry;
 
 // Wiring.
+/// Holds the live Redis against the key schema.
+pub mod audit;
 /// The commands.
 pub mod cli;
 /// Settings and mapping files, from disk, the environment and flags.

@@ -1,5 +1,6 @@
 //! The command line: global flags here, and a file for each command.
 
+mod audit;
 mod bulk;
 mod check;
 mod completions;
@@ -12,6 +13,7 @@ mod key;
 mod progress;
 mod replay;
 mod run;
+mod schema;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -53,6 +55,8 @@ enum Command {
     Replay(replay::Args),
     Evict(evict::Args),
     Key(key::Args),
+    Schema(schema::Args),
+    Audit(audit::Args),
     Completions(completions::Args),
 }
 
@@ -65,8 +69,8 @@ impl Command {
             Self::Demo(args) => args.keep.then_some(Needs::Only(&["schema_registry", "http", "patterns"])),
             Self::Check(args) if !args.live => Some(Needs::NoSecrets),
             Self::Explain(args) if args.from.is_some() => Some(Needs::Only(&["kafka", "schema_registry"])),
-            Self::Evict(_) => Some(Needs::Only(&["redis", "patterns"])),
-            Self::Explain(_) | Self::Key(_) => Some(Needs::Only(&[])),
+            Self::Evict(_) | Self::Audit(_) => Some(Needs::Only(&["redis", "patterns"])),
+            Self::Explain(_) | Self::Key(_) | Self::Schema(_) => Some(Needs::Only(&[])),
             _ => Some(Needs::Everything),
         }
     }
@@ -81,6 +85,8 @@ impl Command {
             Self::Replay(args) => replay::run(args, settings),
             Self::Evict(args) => evict::run(args, settings),
             Self::Key(args) => key::run(args, settings),
+            Self::Schema(args) => schema::run(args, settings),
+            Self::Audit(args) => audit::run(args, settings),
             Self::Completions(args) => completions::run(args),
         }
     }

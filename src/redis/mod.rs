@@ -6,6 +6,7 @@
 mod access;
 mod deleter;
 mod flight;
+mod inspector;
 mod lane;
 mod link;
 mod nodes;
@@ -18,6 +19,7 @@ mod witness;
 
 pub use access::{Access, Address, Credentials, Tls};
 pub use deleter::{Deleter, Health, Keys, Verb};
+pub use inspector::Expiry;
 pub use link::Link;
 pub use scanner::{Page, Scanner};
 pub use slots::Map;

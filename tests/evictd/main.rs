@@ -3,6 +3,7 @@
 //! `support` starts the servers on free loopback ports and stops them however a test ends. `REDIS_SERVER` picks the
 //! Redis binary.
 
+mod audit;
 mod bad_records;
 mod chaos;
 mod check_live;
@@ -20,6 +21,7 @@ mod index;
 mod init;
 mod kafka_security;
 mod language;
+mod lints;
 mod monitoring;
 mod outages;
 mod prometheus;
@@ -29,6 +31,7 @@ mod reload;
 mod replay;
 mod replay_failures;
 mod rollbacks;
+mod schema;
 mod schema_registry;
 mod second_deletes;
 mod settings;
