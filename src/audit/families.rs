@@ -12,7 +12,7 @@ use super::text::{KEPT_BYTES, is_sensitive_word};
 use crate::keyspace::Accepts;
 use crate::redis::Expiry;
 
-const MAX_NODES: usize = 8192;
+const MAX_NODES: usize = 4096;
 const MAX_FIRST_WORDS: usize = 1000;
 const MAX_LATER_WORDS: usize = 64;
 const MAX_SEGMENTS: usize = 12;
@@ -199,7 +199,9 @@ impl Families {
                 _ if after_part => memchr::memchr(b':', text),
                 _ => memchr::memchr2(b':', b'/', text),
             };
-            let (edge, rest) = text.split_at(end.map_or(text.len(), |end| end + 1));
+            let glued = if depth == 1 { glued_name(&text[..end.unwrap_or(text.len())]) } else { None };
+            let (edge, rest) = text.split_at(glued.or(end.map(|end| end + 1)).unwrap_or(text.len()));
+            let end = glued.or(end);
             let (segment, separator) = edge.split_at(end.unwrap_or(edge.len()));
 
             let mut is_kept = node.takes_words && depth < MAX_SEGMENTS && is_word(segment, depth, is_named);
@@ -262,6 +264,16 @@ fn split_edge(edge: &[u8]) -> (&[u8], &[u8]) {
     edge.split_at(edge.len() - usize::from(matches!(edge.last(), Some(b':' | b'/'))))
 }
 
+/// The length of the name in `user_42` or `task-meta-0b7e6c52`, where no separator follows it.
+fn glued_name(segment: &[u8]) -> Option<usize> {
+    let first_digit = segment.iter().position(u8::is_ascii_digit)?;
+    let (name, id) = segment.split_at(memchr::memrchr3(b'-', b'_', b'.', &segment[..first_digit])? + 1);
+    let is_id = Accepts::Int.admits(id) || !is_word(segment, 1, false);
+    // The start of an e-mail address is no name, and nor is that of a UUID.
+    let is_one_value = memchr::memchr2(b'@', b'%', id).is_some() || Accepts::Uuid.admits(segment);
+    (is_id && !is_one_value && is_word(name, 1, false)).then_some(name.len())
+}
+
 fn is_word(segment: &[u8], depth: usize, is_named: bool) -> bool {
     if segment.is_empty() || is_version(segment) && segment.len() <= 4 {
         return true;
@@ -308,12 +320,13 @@ mod tests {
                 format!("posts/{id}"),
                 format!("spring::{id}"),
                 format!("{id}"),
+                format!("user_{id}"),
+                format!("ann.lee{id}@example.test"),
             ]
         });
         let keys = keys.chain(["token:abc:uses".to_owned()]).map(String::into_bytes);
         let patterns: Vec<String> = sorted(keys).finish().iter().map(Family::pattern).collect();
-        let expected =
-            "* :1:page:* app:orders:*:* app:users:* app:users:*:cart friends:*:list posts/* spring::* token:*:uses";
+        let expected = "* :1:page:* app:orders:*:* app:users:* app:users:*:cart friends:*:list posts/* spring::* user_* token:*:uses";
         assert_eq!(patterns.join(" "), expected);
     }
 

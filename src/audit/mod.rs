@@ -19,6 +19,9 @@ use crate::redis::{Error, Page, Scanner, Topology};
 use matcher::{Layout, Matcher, Owner};
 use tally::Tally;
 
+/// Matching takes memory for each place at which a key could be split.
+const LONGEST_KEY: usize = 64 << 10;
+
 #[derive(Debug, Default)]
 pub struct Options {
     /// Cut TTLs that are missing or too long.
@@ -107,7 +110,13 @@ impl Auditor<'_> {
     fn read_keys<'a>(&'a self, keys: &'a [Vec<u8>]) -> Questions<'a> {
         let (mut tally, mut questions, mut scratch) = (self.tally.borrow_mut(), Questions::default(), Vec::new());
         for key in keys {
-            match self.matcher.owner(key, &mut scratch, |namespace| tally.count_key(namespace)) {
+            let owner = if key.len() > LONGEST_KEY {
+                tally.notes.insert("keys longer than 64 KiB weren't matched, and count as undeclared".to_owned());
+                Owner::Nobody
+            } else {
+                self.matcher.owner(key, &mut scratch, |namespace| tally.count_key(namespace))
+            };
+            match owner {
                 Owner::Evictd => continue,
                 Owner::Fits { layout, is_alone, slip } => {
                     tally.check_text(layout, key, slip);

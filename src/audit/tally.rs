@@ -219,7 +219,7 @@ fn prefix_note(name: &str, found: &[u8], expected: &str) -> String {
 }
 
 fn finding(namespace: &Namespace, tally: &NamespaceTally, fault: Fault, cases: Cases) -> Finding {
-    let unhashed = "the service doesn't hash it; give the part `sha256`, there and in the template";
+    let unhashed = "the service doesn't hash it; the part needs `sha256`, both there and in the template";
     let (kind, problem, cause) = match fault {
         Fault::NoTtl => (
             Kind::NoTtl,

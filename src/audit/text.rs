@@ -7,7 +7,7 @@ use regex::bytes::{Captures, Regex};
 
 const MASK: &str = "***";
 /// How much of a key is looked at for showing, and how many characters of that are shown.
-pub const KEPT_BYTES: usize = 1024;
+pub const KEPT_BYTES: usize = 512;
 const SHOWN: usize = 120;
 
 /// The domain's first label can't be `2x`, as in `logo@2x.png`.

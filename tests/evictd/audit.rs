@@ -165,6 +165,14 @@ fn values_are_sampled_in_a_large_database() {
 }
 
 #[test]
+fn an_enormous_key_is_noted_and_not_printed() {
+    let redis = Redis::start();
+    set(redis.node, format!("orders{}", ":".repeat(2 << 20)), b"{}", 0);
+    let output = auditor(&redis, ORDERS).run(&["audit"]).exits(1).says("keys longer than 64 KiB");
+    assert!(output.stdout.len() < 1000);
+}
+
+#[test]
 fn the_documented_permissions_are_enough_and_a_missing_one_is_named() {
     let redis = Redis::start();
     redis.fill(&["orders:1".into(), "other:1".into()]);
