@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::{Pace, Tallies, Tally};
 use crate::keyspace::{Fit, Shape};
 use crate::plan::KeyList;
-use crate::redis::{Deleter, Keys};
+use crate::redis::{Deleter, Keys, is_witness};
 
 /// A paced outlet has room while fewer than this many deletes wait their turn.
 const MAX_WAITING: usize = 2;
@@ -127,6 +127,8 @@ impl<'a> Matches<'a> {
         });
         let (tally, keys) = &mut self.lists[place];
         match fit {
+            // A template that is all part fits the witness too, whose loss would replay this very pattern.
+            _ if is_witness(key) => {}
             Fit::Yes => keys.push(key),
             Fit::AcrossColon => tally.spare(),
             Fit::No => {}

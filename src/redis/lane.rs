@@ -14,8 +14,10 @@ const EAGER_BYTES: usize = 64 << 10;
 const FLIGHT_BYTES: usize = 128 << 10;
 /// Keys share a command only if they share a slot, which takes a large flight.
 const CLUSTER_FLIGHT_BYTES: usize = 2 << 20;
-/// Enough to keep Redis busy from 20 ms away.
-const WINDOW_BYTES: usize = 3 << 20;
+/// A primary deletes fewer bytes of keys than this in a millisecond. A round trip's worth, and two
+/// flights, keep it busy; more would only wait in memory.
+const BYTES_PER_MILLISECOND: f64 = 200_000.0;
+const LONGEST_ROUND_TRIP: Duration = Duration::from_millis(40);
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
@@ -37,6 +39,8 @@ pub struct Lane {
     flying: usize,
     /// None until the primary has answered or failed to.
     pub verdict: Option<Result<(), Error>>,
+    /// The quickest that anything has been answered.
+    round_trip: Option<Duration>,
     pub paused_until: Option<Instant>,
     pause: Duration,
     /// Lets a flight tell whether anything has failed since it left.
@@ -67,7 +71,10 @@ impl Lane {
     }
 
     pub fn next_flight(&mut self, verb: &'static str) -> Option<Flight> {
-        let has_clearance = self.flying < EAGER_BYTES || !self.is_hungry() && self.flying < WINDOW_BYTES;
+        let distance = self.round_trip.unwrap_or_default().as_secs_f64() * 1000.0 * BYTES_PER_MILLISECOND;
+        let window = distance as usize + 2 * self.flight_bytes();
+        let has_clearance =
+            self.flying < EAGER_BYTES + distance as usize / 8 || !self.is_hungry() && self.flying < window;
         if self.queue.is_empty() || !has_clearance {
             return None;
         }
@@ -86,7 +93,8 @@ impl Lane {
         self.flying -= size;
     }
 
-    pub fn succeeded(&mut self) {
+    pub fn succeeded(&mut self, took: Duration) {
+        self.round_trip = Some(took.min(self.round_trip.unwrap_or(LONGEST_ROUND_TRIP)));
         (self.verdict, self.pause) = (Some(Ok(())), Duration::ZERO);
     }
 

@@ -25,7 +25,7 @@ pub use scanner::{Page, Scanner};
 pub use slots::Map;
 pub use topology::Topology;
 pub use tracker::{Heard, Trackers};
-pub use witness::{Exchange, exchange_witness, witness_key};
+pub use witness::{Exchange, exchange_witness, is_witness, witness_key};
 
 /// Something that Redis didn't do. The text names the server and never holds a password or a key.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -28,6 +28,7 @@ struct Departure {
     address: Address,
     link: u64,
     failures: u64,
+    at: Instant,
 }
 
 enum Event {
@@ -199,7 +200,7 @@ impl Router {
             Some(key) => redis::cmd(self.verb).arg(key).take(),
             None => redis::cmd("PING"),
         };
-        let departure = Departure { address: address.clone(), link: *link, failures: *failures };
+        let departure = Departure { address: address.clone(), link: *link, failures: *failures, at: Instant::now() };
         let mut connection = connection.clone();
         self.pending
             .push(Box::pin(async move { Event::Probed(departure, connection.send_packed_command(&command).await) }));
@@ -272,7 +273,7 @@ impl Router {
         match trouble {
             _ if lane.failures != departure.failures => {}
             Some(error) => self.fail(&departure.address, error),
-            None => lane.succeeded(),
+            None => lane.succeeded(departure.at.elapsed()),
         }
     }
 
@@ -304,7 +305,8 @@ impl Router {
                 }
             };
             while let Some(flight) = lane.next_flight(self.verb) {
-                let departure = Departure { address: address.clone(), link, failures: lane.failures };
+                let departure =
+                    Departure { address: address.clone(), link, failures: lane.failures, at: Instant::now() };
                 let mut connection = connection.clone();
                 self.pending.push(Box::pin(async move {
                     let pipeline = flight.pipeline();

@@ -1,7 +1,9 @@
 //! Reads and writes the witness: a hash on each primary, with a field for each partition.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use memchr::memmem::Finder;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use redis::Value;
 
@@ -10,8 +12,15 @@ use super::{Address, Error, Link, Map, is_forbidden};
 /// Braces in a group's name would pin every primary's witness to one slot.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b'{').add(b'}').add(b':');
 
+const STEM: &str = "evictd:witness:v1:";
+
+pub fn is_witness(key: &[u8]) -> bool {
+    static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(STEM));
+    FINDER.find(key).is_some()
+}
+
 pub fn witness_key(map: &Map, primary: &Address, key_prefix: &str, group: &str) -> Option<String> {
-    map.key_on(primary, &format!("{key_prefix}evictd:witness:v1:{}", utf8_percent_encode(group, ESCAPED)))
+    map.key_on(primary, &format!("{key_prefix}{STEM}{}", utf8_percent_encode(group, ESCAPED)))
 }
 
 pub struct Exchange {
