@@ -153,7 +153,13 @@ fn syntax_error(file: usize, text: &str, cause: &ScanError) -> Diagnostic {
     let start = text.floor_char_boundary(cause.marker().byte_offset().unwrap_or(0));
     let mut problem = error(Span { file, start, end: start + 1 }, format!("this is not valid YAML: {}", cause.info()));
     let line = text[text[..start].rfind('\n').map_or(0, |newline| newline + 1)..].lines().next().unwrap_or_default();
-    if line.trim_start_matches(' ').starts_with('\t') {
+    // The parser may notice only on the next line that a line had no plain space after its colon.
+    let mut recent = text[..start].lines().rev().take(2).chain([line]);
+    if recent.any(|line| line.contains(|letter: char| letter.is_whitespace() && !letter.is_ascii())) {
+        problem.help("this line or the one above has a non-breaking space; replace it with a plain one");
+    } else if line.starts_with("```") {
+        problem.help("remove the Markdown fence");
+    } else if line.trim_start_matches(' ').starts_with('\t') {
         problem.help("indent with spaces, not tabs");
     } else if line.contains("[*]") {
         problem.help(r#"inside `{ }` or `[ ]`, quote a path that has brackets: "data.items[*].sku""#);

@@ -92,6 +92,14 @@ fn files_as_people_save_them() {
     for saved in [format!("\u{feff}{text}"), text.replace('\n', "\r\n"), format!("---\n{USERS}---\n{RULE}...\n")] {
         Evictd::offline(&saved).run(&["check"]).exits(0).says("1 test passed");
     }
+    for (saved, cause) in [
+        (String::new(), "declare no namespace"),
+        (format!("```yaml\n{text}```"), "Markdown fence"),
+        ("namespaces:\n  users:\n    key: “users:{id}”\n    ttl: 5m".into(), "curly quotes"),
+        ("namespaces:\n  users:\n    ttl:\u{a0}5m\n    key: a".into(), "non-breaking space"),
+    ] {
+        Evictd::offline(&saved).run(&["check"]).exits(1).says(cause);
+    }
     let evictd = Evictd::bare();
     evictd.write("mappings/wide.yaml", b"\xFF\xFEn\0a\0");
     evictd.run(&["check"]).exits(1).says("wide.yaml").says("save it as UTF-8");

@@ -17,8 +17,8 @@ pub const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 pub enum Error {
     #[error("is not valid JSON: it ends too soon")]
     Truncated,
-    #[error("is not valid JSON: unexpected character at byte {0}")]
-    Unexpected(usize),
+    #[error("is not valid JSON: {what} at byte {at}")]
+    Unexpected { what: &'static str, at: usize },
     #[error("is nested more than {MAX_DEPTH} levels deep")]
     TooDeep,
     #[error("is not UTF-8 text; a binary event needs `format: avro` or `format: protobuf`")]

@@ -35,7 +35,20 @@ impl<'a> Scanner<'a> {
         match fault {
             TOO_DEEP => Error::TooDeep,
             Fault(at) if at >= self.bytes.len() => Error::Truncated,
-            Fault(at) => Error::Unexpected(at),
+            Fault(at) => Error::Unexpected { what: self.describe(at), at },
+        }
+    }
+
+    /// Names the common mistakes, without quoting the record.
+    fn describe(&self, at: usize) -> &'static str {
+        match &self.bytes[at..] {
+            [b'}' | b']', ..] if self.bytes[..at].trim_ascii_end().ends_with(b",") => "a trailing comma",
+            [b'N', b'a', b'N', ..] | [b'I', b'n', b'f', ..] => "NaN or Infinity",
+            [b'/', b'/' | b'*', ..] | [b'#', ..] => "a comment",
+            [b'`', b'`', b'`', ..] => "a Markdown fence",
+            [b'\'', ..] => "a single quote",
+            [..b' ', ..] => "a control character",
+            _ => "an unexpected character",
         }
     }
 

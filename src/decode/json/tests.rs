@@ -155,6 +155,15 @@ fn nesting_stops_at_the_limit_whether_kept_or_skipped() {
 }
 
 #[test]
+fn common_mistakes_are_named() {
+    for (text, cause) in
+        [("[1, ]", "trailing comma"), ("[-Infinity]", "Infinity"), ("// a", "comment"), ("{'a': 1}", "single quote")]
+    {
+        assert!(read_with(text.as_bytes(), &everything()).unwrap_err().to_string().contains(cause), "{text}");
+    }
+}
+
+#[test]
 fn numbers_keep_their_spelling() {
     for number in NUMBERS {
         assert_eq!(read_with(number.as_bytes(), &everything()).unwrap().node(0).text(), number);

@@ -140,6 +140,14 @@ fn read_sections(files: &[SourceFile], problems: &mut Problems) -> Sections {
             sections.tests.extend(fields.get("tests").into_iter().flat_map(Yaml::one_or_many).cloned());
         }
     }
+    // A file that a failed copy left empty would otherwise switch invalidation off without a word.
+    for file in files.iter().filter(|file| file.text.trim().is_empty()) {
+        problems.found.push(Diagnostic::new(Level::Warning, "empty", None, format!("{} is empty", file.name)));
+    }
+    if sections.namespaces.is_empty() && problems.found.iter().all(|problem| problem.level < Level::Error) {
+        let problem = Diagnostic::new(Level::Error, "empty", None, "the mappings declare no namespace");
+        problems.found.push_mut(problem).help("`evictd init` writes mappings to start from");
+    }
     drop_duplicates(&mut sections.namespaces, "namespace", problems);
     drop_duplicates(&mut sections.rules, "rule", problems);
     sections

@@ -88,6 +88,13 @@ impl Problems {
                 problem.help("put text that starts with `{` or holds `: ` in quotes");
             }
         }
+        if let Value::Scalar { text, plain: true } = &node.value
+            && text.starts_with(['“', '‘'])
+            && text.ends_with(['”', '’'])
+        {
+            self.invalid(node, format!("{what} is in curly quotes, which would be part of it"))
+                .help("use straight quotes");
+        }
         node.text()
     }
 

@@ -74,6 +74,10 @@ pub fn fields_in(within: Node, path: &Path) -> String {
     let within = within.inside();
     let names: Vec<&str> = within.children().map(Node::name).collect();
     match within.kind() {
+        Kind::List if within.name().is_empty() && path.steps.len() == 1 => {
+            ": the event is a list; a rule reads its items with `[*]`, and separate events go one after another"
+                .to_owned()
+        }
         Kind::List => ": there is a list on the way, which takes `[*]` or an index that it has".to_owned(),
         Kind::Object if names.is_empty() => String::new(),
         Kind::Object => {

@@ -1,0 +1,25 @@
+//! The small parsers: templates and their filters, paths and durations. A line holds the text, and the next a value.
+#![no_main]
+
+use evictd::decode::Path;
+use evictd::keyspace::{Keyspace, Namespace, PartType, Span, Template, format_duration, parse_duration};
+
+libfuzzer_sys::fuzz_target!(|input: &str| {
+    let (text, value) = input.split_once('\n').unwrap_or((input, "x"));
+    if let Ok(path) = Path::parse(text) {
+        assert_eq!(Path::parse(&path.to_string()).ok(), Some(path));
+    }
+    if let Ok(duration) = parse_duration(text) {
+        assert_eq!(parse_duration(&format_duration(duration)).unwrap().as_millis(), duration.as_millis());
+    }
+    match Template::parse(text, Span::default(), "", |_| PartType::Any) {
+        Err(error) => assert!(text.get(error.range).is_some()),
+        Ok(template) => {
+            let parts: Vec<_> = template.parts.iter().map(|part| (part.name.clone(), value.to_owned())).collect();
+            let keyspace = Keyspace::new(vec![Namespace::new("fuzz", vec![template])], "");
+            if let Ok(key) = keyspace.key(0, &parts) {
+                assert_eq!(keyspace.owner(key.as_bytes()), Some(0));
+            }
+        }
+    }
+});
