@@ -2,7 +2,7 @@ VENV := target/venv
 # Tracked files and new ones alike, so that nothing escapes the linters.
 SOURCES = git ls-files --cached --others --exclude-standard
 PYTHON_FILES = $(shell $(SOURCES) '*.py')
-SHELL_FILES = .ci/run .ci/install deploy/check deploy/tools $(shell $(SOURCES) '*.sh')
+SHELL_FILES = .ci/run .ci/install deploy/check deploy/tools fuzz/run $(shell $(SOURCES) '*.sh')
 # Black-box tests mostly wait on servers, so more of them fit than there are cores.
 TEST_THREADS ?= 6
 
@@ -18,6 +18,7 @@ test: lint
 
 lint: $(VENV)/installed
 	cargo fmt --check
+	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	cargo clippy --locked --all-targets -- -D warnings
 	shellcheck $(SHELL_FILES)
 	$(if $(PYTHON_FILES),$(VENV)/bin/ruff check --config .ci/ruff.toml $(PYTHON_FILES))
