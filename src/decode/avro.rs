@@ -38,7 +38,14 @@ impl AvroSchema {
     pub fn parse(text: &str, references: &[&str]) -> Result<Self, String> {
         apache_avro::util::max_allocation_bytes(MAX_ALLOCATION);
         apache_avro::util::max_decode_recursion_depth(MAX_DEPTH);
-        let (root, mut all) = Schema::parse_str_with_list(text, references).map_err(|error| error.to_string())?;
+        let (root, mut all) = Schema::parse_str_with_list(text, references)
+            .or_else(|_| {
+                Schema::parse_str_with_list(
+                    &without_defaults(text),
+                    references.iter().map(|text| without_defaults(text)),
+                )
+            })
+            .map_err(|error| error.to_string())?;
         all.push(root);
         let schemata = Schemata::try_new(all, |all| {
             let resolve = || ResolvedSchema::new_with_schemata(all.iter().collect());
@@ -68,6 +75,21 @@ impl AvroSchema {
             Ok(Pruner { names, document, context }.push("", &value, &all[all.len() - 1], wanted))
         })
     }
+}
+
+/// Registries accept defaults that don't fit their field, which `apache-avro` refuses. Reading needs none.
+fn without_defaults(text: &str) -> String {
+    fn strip(schema: &mut serde_json::Value) {
+        if let Some(fields) = schema.as_object_mut() {
+            fields.remove("default");
+            fields.values_mut().for_each(strip);
+        }
+        schema.as_array_mut().into_iter().flatten().for_each(strip);
+    }
+    serde_json::from_str(text).map_or(text.to_owned(), |mut schema| {
+        strip(&mut schema);
+        schema.to_string()
+    })
 }
 
 fn resolve<'a>(schema: &'a Schema, names: &'a ResolvedSchema) -> &'a Schema {
@@ -181,5 +203,18 @@ impl<'a> Pruner<'a> {
         }
         self.document.close(id, width);
         id
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_default_that_does_not_fit_is_no_obstacle_to_reading() {
+        let text = r#"{"type": "record", "name": "R", "fields": [{"name": "id", "type": "long", "default": null}]}"#;
+        assert!(Schema::parse_str(text).is_err());
+        assert!(AvroSchema::parse(text, &[]).is_ok());
+        assert!(AvroSchema::parse(&text.replace("long", "lung"), &[]).is_err());
     }
 }

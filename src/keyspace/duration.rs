@@ -4,6 +4,9 @@ use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
 
+/// A century: longer than anyone means, and short enough to add to or take from any clock.
+const LONGEST: Duration = Duration::from_secs(36_500 * 86_400);
+
 #[derive(Debug, thiserror::Error)]
 #[error("`{0}` is not a duration; write it like 30s, 15m, 1h30m, 7d, PT5M, or as whole seconds")]
 pub struct DurationError(String);
@@ -17,6 +20,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, DurationError> {
     };
     span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
         .and_then(|signed| Duration::try_from(signed).ok())
+        .filter(|duration| *duration <= LONGEST)
         .ok_or_else(|| DurationError(text.to_owned()))
 }
 
@@ -49,7 +53,7 @@ mod tests {
 
     #[test]
     fn refuses_what_has_no_fixed_positive_length() {
-        for text in ["", "-5", "-5m", "1.5", "P1M", "1y", "5 parsecs", "99999999999999999999"] {
+        for text in ["", "-5", "-5m", "1.5", "P1M", "1y", "5 parsecs", "PT30305513051M", "99999999999999999999"] {
             assert!(parse_duration(text).is_err(), "{text}");
         }
     }
