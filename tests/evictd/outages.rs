@@ -1,6 +1,6 @@
 //! Trouble on either side is waited out, and no offset passes a delete that Redis hasn't acknowledged.
 
-use crate::support::{Cache, Kafka, Proxy, Redis, Shop, Worker, eventually, shop};
+use crate::support::{Cache, Kafka, Proxy, Redis, Shop, Worker, eventually, free_port, shop};
 
 /// Publishes changes during an outage of Redis, and checks the worker's conduct during it and after.
 fn ride_out(shop: &Shop, begin: impl FnOnce(), end: impl FnOnce()) -> Worker {
@@ -45,7 +45,7 @@ fn redis_paused_for_writes() {
 #[test]
 fn redis_read_only() {
     let shop = Shop::open();
-    let absent = crate::support::free_port();
+    let absent = free_port();
     let demote = || shop.cache.run(&format!("REPLICAOF 127.0.0.1 {absent}"));
     ride_out(&shop, demote, || shop.cache.run("REPLICAOF NO ONE"));
 }

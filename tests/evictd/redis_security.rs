@@ -1,6 +1,6 @@
 //! Redis behind TLS, passwords and ACLs, and managed Redis that forbids commands.
 
-use crate::support::{Cache, Certificates, Cluster, Redis, Sentinel, Shop, free_port, shop};
+use crate::support::{Cache, Certificates, Cluster, Output, Process, Redis, Sentinel, Shop, free_port, shop};
 
 const PASSWORD: &str = "p@ss:/#007";
 
@@ -72,7 +72,7 @@ fn a_password_is_taken_verbatim_from_anywhere_and_never_shown() {
         shop.fill(1..2);
         let mut command = shop.evictd.command(&["evict", "orders", "id=1", "--patience", "3s"]);
         command.env(variable, value);
-        let output = crate::support::Output::of(&crate::support::Process::start(command)).exits(code);
+        let output = Output::of(&Process::start(command)).exits(code);
         assert_eq!(shop.cache.present(&shop::order_keys(1..2)).len(), code as usize);
         assert!(!["p@ss", "p%40ss"].iter().any(|secret| format!("{output:?}").contains(secret)), "{output:?}");
     }

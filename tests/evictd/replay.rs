@@ -1,11 +1,14 @@
 //! `evictd replay`: which records it reads, and what it reports.
 
+use std::process::Command;
 use std::time::Instant;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::support::{Cache, Cluster, Output, Producer, Sentinel, Shop, Topic, minutes, shop, unique, wait_until};
+use crate::support::{
+    Cache, Cluster, Output, Process, Producer, Sentinel, Shop, Topic, minutes, repeat_during, shop, unique, wait_until,
+};
 
 const DAY: u64 = 24 * 60;
 
@@ -49,7 +52,7 @@ fn every_way_to_give_a_range() {
         shop.fill(0..12);
         let mut command = shop.evictd.command(&[&["replay"], &arguments[..]].concat());
         command.env("TZ", "JST-9");
-        let output = Output::of(&crate::support::Process::start(command)).exits(0).says(&shop.topic.name);
+        let output = Output::of(&Process::start(command)).exits(0).says(&shop.topic.name);
         let kept = [shop::keys(0..evicted.start), shop::keys(evicted.end..12)].concat();
         let mut left = shop.cache.present(&shop::keys(0..12));
         left.sort_by_key(|key| kept.iter().position(|kept| kept == key));
@@ -167,7 +170,7 @@ fn it_ends_on_a_compacted_topic_when_the_last_offset_is_gone() {
 fn it_ends_on_a_topic_that_is_still_being_written() {
     let shop = with_backlog(Shop::open(), 0..300);
 
-    crate::support::repeat_during(vec![Box::new(|| shop.publish(1000..1100))], || {
+    repeat_during(vec![Box::new(|| shop.publish(1000..1100))], || {
         replay(&shop, &["--from", "earliest"]).exits(0);
     });
 
@@ -221,6 +224,21 @@ fn rate_caps_exact_keys_and_those_of_patterns() {
         assert!(start.elapsed().as_secs_f64() > 2.4, "three seconds' worth of {rule} took {:?}", start.elapsed());
     }
     shop.assert_evicted(0..300);
+}
+
+#[test]
+fn progress_is_a_bar_on_a_terminal_and_an_occasional_line_elsewhere() {
+    let shop = Shop::open();
+    shop.topic.publish(shop::order_changes(0..24_000));
+    let mut on_terminal = Command::new("python3");
+    on_terminal.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])", env!("CARGO_BIN_EXE_evictd")]);
+    on_terminal.args(["replay", "--from", "earliest", "--rate", "12000"]);
+    on_terminal.current_dir(&shop.evictd.home).env("TERM", "xterm");
+
+    Output::of(&Process::start(on_terminal)).says("/24,000 records read").says("/s").says(" left");
+
+    let piped = replay(&shop, &["--from", "earliest", "--rate", "2000"]).exits(0).says("total=24000");
+    assert!(!piped.stderr.contains(['\r', '\x1b']));
 }
 
 #[test]

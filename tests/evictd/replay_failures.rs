@@ -1,7 +1,7 @@
 //! `evictd replay` when it is refused, interrupted, or can't do all that was asked.
 
 use crate::replay::{replay, with_backlog};
-use crate::support::{Cache, Output, Process, Shop, free_port, shop, wait_until};
+use crate::support::{Cache, Kafka, Output, Process, Producer, Redis, Shop, free_port, shop, wait_until};
 
 /// Several batches' worth, since offsets settle a batch at a time.
 const ORDERS: u64 = 30_000;
@@ -13,7 +13,8 @@ fn start_replay(shop: &Shop, arguments: &[&str]) -> Process {
 /// Starts a slow replay of all the orders, and returns when it is some way in.
 fn start_slow_replay(shop: &Shop, arguments: &[&str]) -> Process {
     shop.cache.fill(&shop::order_keys(0..ORDERS));
-    shop.topic.publish(shop::order_changes(0..ORDERS));
+    let small_batches = Producer::new(&shop.kafka, &[("batch.num.messages", "100")]);
+    shop.topic.publish_with(&small_batches, shop::order_changes(0..ORDERS));
     let process = start_replay(shop, &[&["--rate", "3000"], arguments].concat());
     wait_until("the replay is under way", || shop.cache.present(&shop::order_keys(0..ORDERS)).len() < 20_000);
     process
@@ -51,6 +52,21 @@ fn redis_trouble_ends_it_after_its_patience_with_the_command_that_resumes() {
     let stopped = Output::of(&process).exits(1).says("NOREPLICAS");
 
     shop.cache.run("CONFIG SET min-replicas-to-write 0");
+    assert_resumes(&shop, &stopped);
+}
+
+#[test]
+fn kafka_trouble_ends_it_after_its_patience_with_the_command_that_resumes() {
+    let mut shop = Shop::with(Kafka::private(), Redis::start());
+    // Or all that is left would have been fetched already.
+    shop.evictd.property("queued.min.messages", "100").property("max.partition.fetch.bytes", "1000");
+    let process = start_slow_replay(&shop, &["--patience", "5s"]);
+
+    shop.kafka.kill();
+    let stopped = Output::of(&process).exits(1).says("Kafka");
+
+    shop.kafka.restart();
+    wait_until("Kafka is back", || shop.topic.ends().iter().sum::<i64>() == ORDERS as i64);
     assert_resumes(&shop, &stopped);
 }
 

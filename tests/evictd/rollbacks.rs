@@ -1,6 +1,6 @@
 //! A restart from a snapshot, or a failover, revives deleted keys. The worker deletes them again, with no new event.
 
-use crate::support::{Cache, Cluster, Sentinel, Shop, shop, wait_until};
+use crate::support::{Cache, Cluster, Redis, Sentinel, Shop, minutes, shop, wait_until};
 
 const ROLLBACKS: &str = r#"evictd_recoveries_total{cause="rollback"}"#;
 
@@ -59,7 +59,7 @@ fn a_rollback_that_breaks_no_connection_is_noticed() {
 #[test]
 fn with_no_witness_the_longest_ttl_is_replayed() {
     let shop = Shop::open();
-    shop.topic.publish_aged(crate::support::minutes(180), shop::changes(100..130));
+    shop.topic.publish_aged(minutes(180), shop::changes(100..130));
     shop.fill(0..130);
     shop.cache.run("SAVE");
     let worker = shop.evictd.worker();
@@ -112,7 +112,7 @@ fn a_clean_restart_replays_nothing() {
 
 #[test]
 fn a_refused_witness_only_widens_the_replay() {
-    let shop = Shop::on(crate::support::Redis::start_with("user default on nopass ~* &* +@all -hset"));
+    let shop = Shop::on(Redis::start_with("user default on nopass ~* &* +@all -hset"));
     shop.fill(0..30);
     shop.cache.run("SAVE");
     let _worker = shop.evictd.worker();

@@ -1,6 +1,6 @@
 //! Where a worker starts reading, and what it can read.
 
-use crate::support::{Cache, Producer, Shop, Topic, minutes, shop, unique};
+use crate::support::{Cache, Producer, Shop, Topic, minutes, shop, unique, wait_until};
 
 /// A shop with changes 0..9 older than any TTL, and 9..18 recent.
 fn with_history(start: &str) -> Shop {
@@ -68,7 +68,7 @@ fn a_topic_that_comes_late_is_a_warning_and_is_picked_up() {
     shop.topic = Topic::named(&shop.kafka, &unique("late"), 3);
     shop.set_again_after("1s");
     let worker = shop.evictd.spawn_worker();
-    crate::support::wait_until("the worker warns of the topic", || {
+    wait_until("the worker warns of the topic", || {
         worker.log().lines().any(|line| line.contains("WARN") && line.contains(&shop.topic.name))
     });
 
