@@ -11,6 +11,8 @@ use crate::patterns::Generation;
 use crate::redis::{Error, Link, Topology, Trackers, exchange_witness, witness_key};
 
 const TRIAL_WITNESS_TTL: Duration = Duration::from_secs(1);
+/// Each primary has permissions of its own. The search is bounded, since a hash tag can pin a namespace to one.
+const KEYS_TO_REACH_A_PRIMARY: usize = 2000;
 
 pub async fn try_redis(trials: &mut Trials, settings: &Settings, mappings: &Mappings) -> anyhow::Result<()> {
     let topology = Topology::new(settings.redis_access()?);
@@ -31,9 +33,12 @@ pub async fn try_redis(trials: &mut Trials, settings: &Settings, mappings: &Mapp
     for namespace in mappings.keyspace().namespaces() {
         let mut outcome = Ok(());
         // A key with no part is somebody's, so it can't be tried.
-        for key in namespace.shapes().iter().filter_map(|shape| unused_key(shape, &nobodys)) {
-            if let Some(link) = map.primary_of(key.as_bytes()).and_then(|primary| links.get(primary)) {
-                outcome = outcome.and(link.attempt("UNLINK", &[&key]).await);
+        for shape in namespace.shapes() {
+            for (address, link) in &links {
+                let mut keys = (0..KEYS_TO_REACH_A_PRIMARY).map_while(|n| unused_key(shape, &format!("{nobodys}-{n}")));
+                if let Some(key) = keys.find(|key| map.primary_of(key.as_bytes()) == Some(address)) {
+                    outcome = outcome.and(link.attempt("UNLINK", &[&key]).await);
+                }
             }
         }
         let help = "point redis.url at a primary, and give the user +unlink and this namespace's keys";
