@@ -196,8 +196,10 @@ fn a_partition_with_no_commit_has_nothing_to_recover() {
 
 #[test]
 fn the_stored_form_of_a_mark_stays_readable() {
-    let with_id = Mark { offset: Some(120), topic_id: Some("q1Ye7rDmQ3a+0TzW1b/xkA".into()) };
-    for (text, mark) in [("120 q1Ye7rDmQ3a+0TzW1b/xkA", with_id), ("-1", Mark { offset: None, topic_id: None })] {
+    let with_id = Mark { offset: Some(120), serial: 7, topic_id: Some("q1Ye7rDmQ3a+0TzW1b/xkA".into()) };
+    for (text, mark) in
+        [("120 7 q1Ye7rDmQ3a+0TzW1b/xkA", with_id), ("-1 0", Mark { offset: None, serial: 0, topic_id: None })]
+    {
         assert_eq!((Mark::decode(text).as_ref(), mark.encode().as_str()), (Some(&mark), text));
     }
 }

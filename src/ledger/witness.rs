@@ -16,20 +16,23 @@ pub type LinkId = u64;
 pub struct Mark {
     /// Every delete below this offset is in the data that holds the mark. None vouches for nothing.
     pub offset: Option<i64>,
+    /// Rises with each write, so that a rollback on a live connection shows even where the offset stood still.
+    pub serial: u64,
     pub topic_id: Option<String>,
 }
 
 impl Mark {
-    /// The stored form: the offset (`-1` for none), then a space and the topic's id if it is known.
+    /// The stored form: the offset (`-1` for none), the serial, and the topic's id if it is known, with spaces between.
     pub fn encode(&self) -> String {
-        let offset = self.offset.unwrap_or(-1);
-        self.topic_id.as_ref().map_or_else(|| offset.to_string(), |id| format!("{offset} {id}"))
+        let numbers = format!("{} {}", self.offset.unwrap_or(-1), self.serial);
+        self.topic_id.iter().fold(numbers, |numbers, id| format!("{numbers} {id}"))
     }
 
     pub fn decode(text: &str) -> Option<Self> {
         let mut words = text.split(' ');
         let offset: i64 = words.next()?.parse().ok()?;
-        Some(Self { offset: (offset >= 0).then_some(offset), topic_id: words.next().map(str::to_owned) })
+        let serial = words.next()?.parse().ok()?;
+        Some(Self { offset: (offset >= 0).then_some(offset), serial, topic_id: words.next().map(str::to_owned) })
     }
 }
 
@@ -109,8 +112,9 @@ impl Ledger {
         let account = self.accounts.get(partition)?;
         let settled = account.settled()?;
         let offset = account.witnesses.repair.map_or(Some(settled), |repair| Some(repair.from?.min(settled)));
-        matches!(account.witnesses.trust.get(&link)?, Trust::Holds(_))
-            .then(|| Mark { offset, topic_id: account.start.topic_id.clone() })
+        let Trust::Holds(held) = account.witnesses.trust.get(&link)? else { return None };
+        let serial = held.as_ref().map_or(0, |held| held.serial.wrapping_add(1));
+        Some(Mark { offset, serial, topic_id: account.start.topic_id.clone() })
     }
 
     /// The witness held `found`, and then took `written`.

@@ -147,8 +147,15 @@ impl Worker {
         match event {
             Event::HealthChanged => self.witnesses.exchange(&mut self.pipeline),
             Event::Exchanged(exchanged) => {
+                let only_read = exchanged.offered.iter().filter(|(.., mark)| mark.is_none());
+                let (link, only_read) =
+                    (exchanged.link, Vec::from_iter(only_read.map(|(partition, ..)| partition.clone())));
                 let findings = self.witnesses.take(exchanged, &mut self.pipeline);
                 self.act_on(findings);
+                // Until there is a witness, nothing would show that the database was swapped for another with none.
+                if only_read.iter().any(|partition| self.pipeline.ledger.mark(link, partition).is_some()) {
+                    self.witnesses.exchange(&mut self.pipeline);
+                }
             }
         }
         self.publish_status();
