@@ -273,3 +273,14 @@ fn it_works_on_a_cluster() {
     replay(&shop, &["--from", "earliest"]).exits(0);
     shop.assert_evicted(0..300);
 }
+
+/// Exit races with librdkafka's threads, and it takes hundreds of runs to lose that race once.
+#[test]
+fn it_exits_cleanly_while_its_kafka_clients_are_still_starting() {
+    let shop = Shop::open();
+    std::thread::scope(|scope| {
+        for _ in 0..6 {
+            scope.spawn(|| (0..75).for_each(|_| drop(replay(&shop, &["--from", "earliest"]).exits(0))));
+        }
+    });
+}
