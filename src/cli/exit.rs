@@ -44,8 +44,8 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 }
 
 /// `println!` panics under `evictd schema | head`. Restoring SIGPIPE would cure that too, but would let a closed socket
-/// kill the worker.
-pub(super) fn end_quietly_when_printing_fails() {
+/// kill the worker. Any other panic, on any thread, ends the process.
+pub(super) fn handle_panics() {
     let usual = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| match panic.payload_as_str() {
         Some(message) if message.starts_with("failed printing to std") => {
@@ -55,6 +55,10 @@ pub(super) fn end_quietly_when_printing_fails() {
             let _ = writeln!(std::io::stderr(), "error: {message}");
             std::process::exit(1);
         }
-        _ => usual(panic),
+        _ => {
+            usual(panic);
+            // A worker that had lost one of its tasks would look healthy and do nothing.
+            std::process::exit(101);
+        }
     }));
 }

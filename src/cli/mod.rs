@@ -140,7 +140,7 @@ impl SettingsFlags {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    exit::end_quietly_when_printing_fails();
+    exit::handle_panics();
     let Cli { command, flags } = Cli::parse();
     let settings = match command.needs().map(|needs| flags.load(needs)).transpose() {
         Ok(settings) => settings.unwrap_or_default(),

@@ -85,7 +85,8 @@ fn resume_command(typed: impl Iterator<Item = String>, unsettled: &[Range]) -> S
                 match word.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?))) {
                     Some((scheme, (login, server))) => {
                         note = "  # with the password in EVICTD_REDIS__PASSWORD";
-                        format!("{scheme}://{}@{server}", login.split(':').next().unwrap_or_default())
+                        // With no colon, it may be a password that was meant for redis-cli.
+                        format!("{scheme}://{}@{server}", login.split_once(':').map_or("", |(user, _)| user))
                     }
                     None => word,
                 },

@@ -223,6 +223,11 @@ impl Source {
         self.consumer.subscribe(topics).map_err(|error| Error(error.to_string()))
     }
 
+    /// Whether the revocation in hand is because the group has dropped us.
+    pub fn is_expelled(&self) -> bool {
+        self.consumer.assignment_lost()
+    }
+
     pub fn assigned(&self) -> &BTreeSet<Partition> {
         &self.assigned
     }
@@ -253,7 +258,11 @@ impl Source {
         if !pausing.is_empty() {
             self.consumer.pause(&without_offsets(pausing)).map_err(|error| Error(error.to_string()))?;
         }
-        self.restart(&resuming)
+        self.restart(&resuming).inspect_err(|_| {
+            // They would deliver from wherever they had got to, past any record that was put back.
+            self.consumer.pause(&at_offsets(&resuming)).ok();
+            self.paused.extend(resuming.iter().map(|(partition, _)| partition.clone()));
+        })
     }
 
     /// Resumes, then seeks: by itself, a resume carries on after the last record delivered, used or not.

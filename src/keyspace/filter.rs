@@ -133,9 +133,10 @@ fn title(mut text: &str, out: &mut String) {
     while let Some(first) = text.chars().next() {
         let (run, rest) = text.split_at(text.find(|c| cased(c) != cased(first)).unwrap_or(text.len()));
         if cased(first) {
-            let mut capital = first.to_uppercase();
-            out.extend(capital.next());
-            out.extend(capital.flat_map(char::to_lowercase));
+            match unicode_case_mapping::to_titlecase(first) {
+                [0, ..] => out.push(first),
+                capital => out.extend(capital.into_iter().filter(|code| *code != 0).filter_map(char::from_u32)),
+            }
             // Lowering the run whole keeps the context that a final sigma needs.
             out.extend(run.to_lowercase().chars().skip(first.to_lowercase().count()));
         } else {
@@ -173,6 +174,7 @@ mod tests {
             ("upper", "straße", "STRASSE"),
             ("trim", "\u{1c}\u{a0} a b\n", "a b"),
             ("title", "true", "True"),
+            ("title", "ǆa ქართული ᾀ", "ǅa ქართული ᾈ"),
             ("title", "they're 2ND-rate ΟΔΟΣ ßa", "They'Re 2Nd-Rate Οδος Ssa"),
             ("sha256:16", "old@example.test", "bb25da7bd33e4209"),
             ("sha1:7", "abc", "a9993e3"),

@@ -180,9 +180,26 @@ fn a_gap_commits_nothing_until_it_is_healed() {
     world.assign();
     world.exchange_witness();
     let healing = world.ledger.heal(vec![partition()]);
-    assert_eq!((world.ledger.settled(&partition()), world.ledger.mark(0, &partition())), (None, None));
+    assert_eq!(world.ledger.settled(&partition()), None);
     world.ledger.acked(healing);
     assert_eq!(world.ledger.settled(&partition()), Some(40));
+}
+
+#[test]
+fn a_gap_that_was_being_healed_passes_to_the_next_owner() {
+    let mut world = World { committed: 40, ..World::default() };
+    world.assign();
+    world.ledger.heal(vec![partition()]);
+    for _ in 0..2 {
+        world.exchange_witness();
+    }
+    let left = world.data.witness.clone();
+    assert_eq!(left.as_ref().map(Mark::encode).as_deref(), Some("-1 0 gap"));
+
+    world.ledger = Ledger::default();
+    world.assign();
+    assert_eq!(world.ledger.witnessed(world.link, &partition(), world.epoch, left, None), Finding::Gap);
+    assert_eq!(world.ledger.mark(world.link, &partition()).unwrap().encode(), "-1 1 gap");
 }
 
 #[test]

@@ -21,6 +21,9 @@ pub struct Mark {
     pub topic_id: Option<String>,
 }
 
+/// Stands in place of a topic's id while a gap is being healed, so that whoever reads it heals too.
+const GAP: &str = "gap";
+
 impl Mark {
     /// The stored form: the offset (`-1` for none), the serial, and the topic's id if it is known, with spaces between.
     pub fn encode(&self) -> String {
@@ -54,8 +57,8 @@ pub enum Finding {
     /// The witness changed while we were connected, so the data was swapped or flushed under us.
     /// A [`Repair`] has been noted if one is needed.
     Replaced,
-    /// The witness speaks of an earlier topic of this name.
-    Recreated,
+    /// The witness speaks of an earlier topic of this name, or of a gap that was never healed.
+    Gap,
 }
 
 enum Trust {
@@ -71,16 +74,22 @@ enum Trust {
 pub(super) struct Witnesses {
     trust: HashMap<LinkId, Trust>,
     repair: Option<Repair>,
+    /// A gap was found, and no heal has begun.
+    found_gap: bool,
 }
 
 impl Witnesses {
     pub(super) fn unread(links: &[LinkId], until: i64) -> Self {
-        Self { trust: links.iter().map(|link| (*link, Trust::Unread { until })).collect(), repair: None }
+        Self {
+            trust: links.iter().map(|link| (*link, Trust::Unread { until })).collect(),
+            repair: None,
+            found_gap: false,
+        }
     }
 
     /// A sweep of the data as it is now makes good whatever these witnesses could say.
     pub(super) fn overrule(&mut self) {
-        self.repair = None;
+        (self.repair, self.found_gap) = (None, false);
         self.trust.values_mut().for_each(|trust| *trust = Trust::Regardless);
     }
 }
@@ -110,10 +119,12 @@ impl Ledger {
     /// What may be written to this link's witness, if anything.
     pub fn mark(&self, link: LinkId, partition: &Partition) -> Option<Mark> {
         let account = self.accounts.get(partition)?;
-        let settled = account.settled()?;
-        let offset = account.witnesses.repair.map_or(Some(settled), |repair| Some(repair.from?.min(settled)));
         let Trust::Holds(held) = account.witnesses.trust.get(&link)? else { return None };
         let serial = held.as_ref().map_or(0, |held| held.serial.wrapping_add(1));
+        let Some(settled) = account.settled().filter(|_| !account.witnesses.found_gap) else {
+            return Some(Mark { offset: None, serial, topic_id: Some(GAP.into()) });
+        };
+        let offset = account.witnesses.repair.map_or(Some(settled), |repair| Some(repair.from?.min(settled)));
         Some(Mark { offset, serial, topic_id: account.start.topic_id.clone() })
     }
 
@@ -135,8 +146,10 @@ impl Ledger {
             Trust::Holds(_) | Trust::Regardless => return Finding::Sound,
         };
         let (mut from, topic_id) = found.map_or((None, None), |mark| (mark.offset, mark.topic_id));
-        if topic_id.zip(account.start.topic_id.as_ref()).is_some_and(|(theirs, ours)| theirs != *ours) {
-            return Finding::Recreated;
+        let ours = account.start.topic_id.as_ref();
+        if topic_id.is_some_and(|theirs| theirs == GAP || ours.is_some_and(|ours| theirs != *ours)) {
+            account.witnesses.found_gap = true;
+            return Finding::Gap;
         }
         if account.start.fresh {
             from = from.max(Some(account.start.offset));

@@ -17,7 +17,7 @@ use super::queue::{Queue, Waiting};
 use super::sweep::Sweeper;
 use crate::keyspace::Shape;
 use crate::patterns::{Generation, Index};
-use crate::redis::{Heard, Scanner, Topology, Trackers};
+use crate::redis::{Health, Heard, Scanner, Topology, Trackers};
 use crate::telemetry::Trouble;
 
 /// Below this a sweep takes a few milliseconds, and tracking isn't worth its cost to each write.
@@ -47,14 +47,20 @@ impl Session {
 pub struct LiveIndex {
     topology: Arc<Topology>,
     scanner: Arc<Scanner>,
+    deleter: watch::Receiver<Health>,
     cap: usize,
     shapes: watch::Sender<Vec<Arc<Shape>>>,
     current: Mutex<Option<(Arc<Session>, Arc<Trackers>)>>,
 }
 
 impl LiveIndex {
-    pub fn new(topology: Arc<Topology>, scanner: Arc<Scanner>, cap: usize) -> Arc<Self> {
-        Arc::new(Self { topology, scanner, cap, shapes: watch::Sender::default(), current: Mutex::default() })
+    pub fn new(
+        topology: Arc<Topology>,
+        scanner: Arc<Scanner>,
+        deleter: watch::Receiver<Health>,
+        cap: usize,
+    ) -> Arc<Self> {
+        Arc::new(Self { topology, scanner, deleter, cap, shapes: watch::Sender::default(), current: Mutex::default() })
     }
 
     pub fn cover(&self, shapes: Vec<Arc<Shape>>) {
@@ -108,7 +114,11 @@ impl LiveIndex {
         while !self.scanner.sizes().await.is_ok_and(pays) {
             sleep(SIZE_CHECK_INTERVAL).await;
         }
-        let (mut maps, map) = (self.topology.watch(), self.topology.map());
+        // One address can lead to another server after a failover, which only the deleter finds out.
+        let mut deleter = self.deleter.clone();
+        deleter.wait_for(|health| health.verdict == Some(Ok(()))).await.map(drop).ok();
+        let ids = |health: &Health| health.links.iter().map(|link| link.id).collect::<Vec<_>>();
+        let (links, map) = (ids(&deleter.borrow()), self.topology.map());
         let session = Arc::new(Session { index: Mutex::new(Index::new(self.cap)), lost: watch::Sender::default() });
         let listener = session.clone();
         let hear = move |heard: Heard<'_>| match heard {
@@ -124,7 +134,7 @@ impl LiveIndex {
         tokio::select! {
             reason = self.keep_pruned(&session, shapes, trouble) => reason,
             reason = lost.wait_for(Option::is_some).map(|lost| lost.ok()?.clone()) => reason.unwrap_or_default(),
-            () = maps.wait_for(|now| now.primaries != map.primaries).map(drop) => "the primaries have changed".into(),
+            () = deleter.wait_for(|now| ids(now) != links).map(drop) => "the connections to the primaries changed".into(),
         }
     }
 

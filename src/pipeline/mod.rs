@@ -34,6 +34,7 @@ pub use tally::{Tallies, Tally};
 pub use task::{Task, blocking};
 pub use topics::{horizon, survey_topics};
 
+use crate::decode::{RegistrySchema, SchemaId};
 use crate::kafka::{Signal, Source};
 use crate::ledger::{BatchId, Epoch, Ledger, Moment, Partition, SecondDeletes, Start};
 use crate::mapping::Mappings;
@@ -132,6 +133,9 @@ impl Pipeline {
         while let Some(Some(ack)) = self.acks.next().now_or_never() {
             self.acknowledge(ack);
         }
+        if let Some((id, schema)) = self.schemas.arrival().now_or_never() {
+            self.learn(id, schema);
+        }
         self.send_due();
         let may_poll = self.flow.may_poll(self.has_room());
         if let Some(signal) = self.steer() {
@@ -167,12 +171,14 @@ impl Pipeline {
             () = self.source.arrival(), if for_records => {}
             Some(ack) = self.acks.next() => self.acknowledge(ack),
             () = self.sink.room(), if is_full => {}
-            (id, schema) = self.schemas.arrival() => {
-                self.intake.add_schema(id, schema);
-                self.flow.reconsider();
-            }
+            (id, schema) = self.schemas.arrival() => self.learn(id, schema),
             () = async { tokio::time::sleep_until((origin + wake_at.unwrap()).into()).await }, if wake_at.is_some() => {}
         }
+    }
+
+    fn learn(&mut self, id: SchemaId, schema: Option<Arc<RegistrySchema>>) {
+        self.intake.add_schema(id, schema);
+        self.flow.reconsider();
     }
 
     fn submit(&mut self, batch: Batch) {

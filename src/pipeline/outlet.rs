@@ -11,7 +11,9 @@ use crate::keyspace::{Fit, Shape};
 use crate::plan::KeyList;
 use crate::redis::{Deleter, Keys, is_witness};
 
-/// A paced outlet has room while fewer than this many deletes wait their turn.
+/// A longer list goes in steps, so that other keys get their turn and no request outlasts its timeout.
+const MOST_AT_ONCE: usize = 16_384;
+/// There is room while fewer than this many deletes are going in steps.
 const MAX_WAITING: usize = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,7 +28,7 @@ pub struct Outlet {
     deleter: Option<Deleter>,
     tallies: Arc<Tallies>,
     pace: Option<Arc<Pace>>,
-    /// Each paced delete that is under way holds a receiver.
+    /// Each delete that is going in steps holds a receiver.
     waiting: Arc<watch::Sender<()>>,
     takes_samples: bool,
 }
@@ -36,6 +38,7 @@ impl Outlet {
         Self { deleter, tallies, pace: None, waiting: Arc::default(), takes_samples: false }
     }
 
+    /// With no pace, it still has room of its own.
     pub fn paced(self, pace: Option<Pace>) -> Self {
         Self { pace: pace.map(Arc::new), waiting: Arc::default(), ..self }
     }
@@ -82,14 +85,21 @@ impl Outlet {
             }
         }
         let deleter = self.deleter.as_ref().filter(|_| !lists.is_empty())?;
-        let Some(pace) = self.pace.clone() else { return Some(unlink(deleter, lists, false).map(drop).boxed()) };
-        let (deleter, waiting) = (deleter.clone(), self.waiting.subscribe());
+        if self.pace.is_none() && lists.iter().all(|(_, keys)| keys.len() <= MOST_AT_ONCE) {
+            return Some(unlink(deleter, lists, false).map(drop).boxed());
+        }
+        let (deleter, pace, waiting) = (deleter.clone(), self.pace.clone(), self.waiting.subscribe());
+        let step_keys = pace.as_ref().map_or(MOST_AT_ONCE, |pace| pace.keys_per_step().min(MOST_AT_ONCE));
         Some(Box::pin(async move {
             for (tally, keys) in lists {
-                for start in (0..keys.len()).step_by(pace.keys_per_step()) {
-                    let end = keys.len().min(start + pace.keys_per_step());
-                    let step: KeyList = (start..end).map(|index| keys.get(index)).collect();
-                    pace.spend(step.len(), || unlink(&deleter, vec![(tally.clone(), step)], true)).await;
+                for start in (0..keys.len()).step_by(step_keys) {
+                    let step: KeyList =
+                        (start..keys.len().min(start + step_keys)).map(|index| keys.get(index)).collect();
+                    let (count, send) = (step.len(), || unlink(&deleter, vec![(tally.clone(), step)], pace.is_some()));
+                    match &pace {
+                        Some(pace) => pace.spend(count, send).await,
+                        None => drop(send().await),
+                    }
                 }
             }
             drop(waiting);

@@ -46,7 +46,11 @@ impl Sink {
     pub fn indexed(mut self, index: Arc<LiveIndex>) -> Self {
         let lookups = self.lookups.insert(Arc::default()).clone();
         self.tasks.push(Arc::new(Task::spawn(index.clone().maintain())));
-        self.tasks.push(Arc::new(Task::spawn(index.serve(lookups, self.sweeper.clone(), self.outlet.clone()))));
+        self.tasks.push(Arc::new(Task::spawn(index.serve(
+            lookups,
+            self.sweeper.clone(),
+            self.outlet.clone().paced(None),
+        ))));
         self
     }
 

@@ -1,5 +1,6 @@
 //! The shared sweep: one SCAN pass serves every pattern that arrived before it started.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -28,7 +29,16 @@ impl Sweeper {
         loop {
             let taken = self.queue.take(linger).await;
             self.sweeping.store(taken.patterns.len(), Ordering::Relaxed);
-            let swept = scanner.pass(taken.patterns.prefix(), |page| evict(&taken.patterns, page, &outlet)).await;
+            let scanning = Mutex::new(BTreeSet::new());
+            let visit = |page: Page| {
+                // A pass can be long, so trouble ends as soon as every primary is being scanned again.
+                let mut scanning = scanning.lock().unwrap();
+                if scanning.insert(page.address.clone()) && scanning.len() >= scanner.primary_count() {
+                    *self.trouble.lock().unwrap() = None;
+                }
+                evict(&taken.patterns, page, &outlet)
+            };
+            let swept = scanner.pass(taken.patterns.prefix(), visit).await;
             self.sweeping.store(0, Ordering::Relaxed);
             *self.trouble.lock().unwrap() = swept.clone().err();
             if swept.is_ok() {

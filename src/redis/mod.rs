@@ -34,16 +34,19 @@ pub struct Error(String);
 
 impl Error {
     pub fn at(address: &Address, cause: impl std::fmt::Display) -> Self {
-        Self(format!("Redis at {address}: {cause}"))
+        let mut text = format!("Redis at {address}: {cause}");
+        // Redis quotes the arguments of a command that it doesn't know, which may be a key or a password.
+        text.truncate(text.find(", with args").unwrap_or(text.len()));
+        Self(text)
     }
 
     fn refused(address: &Address, command: &str, refusal: &redis::ServerError) -> Self {
-        // An ACL refusal and an unknown command both quote the key, which may be personal data.
+        // An ACL refusal can quote the key, which may be personal data.
         let details = refusal.details().unwrap_or_default();
         let cause = match refusal.code() {
             "NOPERM" if details.contains("command") => "the user may not run it; add it to the user's ACL",
             "NOPERM" => "the user may not touch the key; add its namespace to the user's ACL",
-            _ => details.split(", with args").next().unwrap_or_default(),
+            _ => details,
         };
         Self::at(address, format_args!("{command} was refused: {} {cause}", refusal.code()))
     }
@@ -52,4 +55,16 @@ impl Error {
 /// Whether the server will never run this for us, as opposed to not now.
 fn is_forbidden(code: Option<&str>) -> bool {
     matches!(code, Some("NOPERM" | "ERR" | "WRONGTYPE"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_commands_arguments_are_left_out() {
+        let said = "ERR unknown command 'HELLO', with args beginning with: '3' 'AUTH' 'app' 'hunter2'";
+        let error = Error::at(&Address { host: "cache".into(), port: 6379 }, said);
+        assert_eq!(error.to_string(), "Redis at cache:6379: ERR unknown command 'HELLO'");
+    }
 }

@@ -45,6 +45,10 @@ impl Scanner {
         Arc::new(Self { topology, share, rested_at: Mutex::default() })
     }
 
+    pub fn primary_count(&self) -> usize {
+        self.topology.map().primaries.len()
+    }
+
     /// How many keys each primary holds, or none for one that forbids DBSIZE.
     pub async fn sizes(&self) -> Result<Vec<Option<u64>>, Error> {
         let size = async |address| {

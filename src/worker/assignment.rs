@@ -136,6 +136,9 @@ impl Worker {
     }
 
     pub(super) async fn give_up(&mut self, partitions: &[Partition]) -> anyhow::Result<()> {
+        if self.pipeline.source.is_expelled() {
+            self.subscription.expelled();
+        }
         self.close_books(partitions).await;
         self.pipeline.source.unassign(partitions)?;
         if !partitions.is_empty() {
@@ -162,7 +165,7 @@ impl Worker {
     /// Some partition can't go on from where it is, and librdkafka doesn't say which.
     pub(super) fn reposition(&mut self, truncated: bool) {
         if truncated {
-            // The log may have grown back past our offset, and then no assignment would notice.
+            // The log may have grown back past our offset, and then only the witness tells the next owner.
             let cause = "a partition's log was truncated";
             self.heal(self.pipeline.source.assigned().iter().map(|partition| (partition.clone(), cause)).collect());
         }

@@ -68,10 +68,7 @@ pub async fn run(settings: Settings, shutdown: impl Future<Output = ()>) -> anyh
     let listener = listener?;
     worker.introduce(listener.local_addr()?);
     let _http = Task::spawn(crate::http::serve(listener, worker.status.pages()));
-    let outcome = tokio::select! {
-        outcome = worker.work() => outcome,
-        () = shutdown => Ok(()),
-    };
+    let outcome = worker.work(shutdown).await;
     worker.finish().await;
     outcome
 }
@@ -87,7 +84,7 @@ impl Worker {
         let key_prefix = &settings.redis.key_prefix;
         let deleter = Deleter::spawn(topology.clone(), Verb::Unlink, Some(format!("{key_prefix}evictd:probe")));
         let scanner = Scanner::new(topology.clone(), settings.patterns.scan_share);
-        let index = LiveIndex::new(topology.clone(), scanner.clone(), settings.patterns.index_memory);
+        let index = LiveIndex::new(topology.clone(), scanner.clone(), deleter.health(), settings.patterns.index_memory);
         index.cover(mappings.pattern_shapes());
         let outlet = Outlet::new(Some(deleter.clone()), Arc::default());
         let status = Status::new(mappings.clone(), outlet.tallies().clone(), index.clone());
@@ -133,13 +130,15 @@ impl Worker {
         );
     }
 
-    /// Returns only on an error that no retry can cure.
-    async fn work(&mut self) -> anyhow::Result<()> {
+    /// Fails only on an error that no retry can cure. It stops between events, so no rebalance is left unanswered.
+    async fn work(&mut self, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
+        let mut shutdown = std::pin::pin!(shutdown);
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
                 biased;
+                () = &mut shutdown => return Ok(()),
                 _ = ticks.tick() => self.tick()?,
                 survey = self.surveys.next() => self.take_survey(survey).await?,
                 event = self.witnesses.next() => self.take_witness_event(event),

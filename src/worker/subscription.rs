@@ -76,6 +76,11 @@ impl Subscription {
         (self.is_leaving, self.has_joined) = (true, false);
     }
 
+    /// librdkafka joins again by itself, when it can.
+    pub fn expelled(&mut self) {
+        self.has_joined = false;
+    }
+
     pub fn joined(&mut self) {
         self.has_joined = true;
     }

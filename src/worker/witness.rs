@@ -164,9 +164,10 @@ impl Worker {
     pub(super) fn act_on(&mut self, findings: Findings) {
         if findings.iter().any(|(_, finding)| *finding == Finding::Replaced) {
             self.index.distrust("the database was replaced");
+            // The exchange that found this also wrote a mark that is too high.
+            self.witnesses.exchange(&mut self.pipeline);
         }
-        let (recreated, behind): (Vec<_>, Vec<_>) =
-            findings.into_iter().partition(|(_, finding)| *finding == Finding::Recreated);
+        let (gaps, behind): (Vec<_>, Vec<_>) = findings.into_iter().partition(|(_, finding)| *finding == Finding::Gap);
         if !behind.is_empty() {
             metrics::counter!("evictd_recoveries_total", "cause" => "rollback").increment(1);
             tracing::info!(
@@ -174,7 +175,8 @@ impl Worker {
                 "the witness is behind, so Redis may have rolled back; replaying from it"
             );
         }
-        self.heal(recreated.into_iter().map(|(partition, _)| (partition, "the topic was recreated")).collect());
+        let cause = "the topic was recreated, or an earlier gap was left unhealed";
+        self.heal(gaps.into_iter().map(|(partition, _)| (partition, cause)).collect());
         self.recovery.follow(&self.pipeline);
     }
 }

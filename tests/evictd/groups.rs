@@ -143,3 +143,23 @@ fn a_static_member_takes_its_partitions_back_without_waiting_out_the_session() {
 
     shop.round_trip(30..60);
 }
+
+fn spare_replicas_are_ready(shop: Shop) {
+    let workers = [(); 3].map(|()| shop.evictd.worker());
+    wait_shared(&workers.each_ref());
+
+    let spare = shop.evictd.worker();
+
+    assert!(spare.is_ready());
+    shop.round_trip(0..30);
+}
+
+#[test]
+fn a_replica_with_no_partition_is_ready() {
+    spare_replicas_are_ready(Shop::open());
+}
+
+#[test]
+fn a_replica_with_no_partition_is_ready_under_kip_848() {
+    spare_replicas_are_ready(kip_848());
+}

@@ -279,3 +279,26 @@ fn a_stopped_worker_cannot_make_redis_grow_without_bound() {
     shop.publish(0..30);
     shop.wait_settled(0..30);
 }
+
+#[test]
+fn the_index_is_rebuilt_when_only_the_deleting_connection_is_replaced() {
+    let shop = large(Redis::start());
+    let worker = indexed_worker(&shop);
+
+    // The tracking connection counts as a pub/sub client, so it survives this.
+    race_writers(&shop, || wait_rebuilt(&worker, || shop.cache.run("CLIENT KILL TYPE normal")));
+}
+
+#[test]
+fn a_pattern_with_very_many_keys_is_deleted_in_steps() {
+    let shop = large(Redis::start());
+    let keys: Vec<_> = (0..60_000).map(|page| format!("searches:7:{page}")).collect();
+    shop.cache.fill(&keys);
+    let worker = indexed_worker(&shop);
+
+    shop.publish(7..8);
+
+    shop.wait_committed();
+    shop.cache.wait_gone(&keys);
+    assert_eq!(worker.metric(VIA_SWEEP), 0.0);
+}
