@@ -80,6 +80,10 @@ pub fn check_property(name: &str, value: &str) -> Result<(), String> {
     })
 }
 
+pub(super) fn is_classic(config: &ClientConfig) -> bool {
+    config.get("group.protocol").is_some_and(|protocol| protocol.eq_ignore_ascii_case("classic"))
+}
+
 #[derive(Clone)]
 pub struct Access {
     brokers: String,
@@ -120,7 +124,7 @@ impl Access {
     pub(super) fn member(&self, group: &str) -> ClientConfig {
         let mut config = self.consumer();
         config.set("group.id", group).set("enable.auto.commit", "true");
-        if config.get("group.protocol").is_some_and(|protocol| protocol.eq_ignore_ascii_case("classic")) {
+        if is_classic(&config) {
             CLASSIC_DEFAULTS.iter().for_each(|(name, value)| _ = config.set(*name, *value));
         }
         for (name, value) in self.properties.iter().filter(|(name, _)| !FIXED.iter().any(|fixed| fixed.0 == *name)) {

@@ -1,4 +1,4 @@
-//! Two things that librdkafka does and its Rust wrapper doesn't offer.
+//! The few things that librdkafka does and its Rust wrapper doesn't offer.
 
 #![allow(unsafe_code)]
 
@@ -29,6 +29,20 @@ pub fn headers<'a>(message: &'a BorrowedMessage<'_>) -> Vec<(&'a [u8], Option<&'
         }
     }
     found
+}
+
+/// Above zero while a member of a group under the newer protocol.
+pub fn member_epoch(client: &Client<impl ClientContext>) -> i32 {
+    // SAFETY: the metadata is a copy, which is read and destroyed here.
+    unsafe {
+        let metadata = rd_kafka_consumer_group_metadata(client.native_ptr());
+        if metadata.is_null() {
+            return 0;
+        }
+        let epoch = rd_kafka_consumer_group_metadata_generation_id(metadata);
+        rd_kafka_consumer_group_metadata_destroy(metadata);
+        epoch
+    }
 }
 
 /// One request for many topics, and the only one that gives a topic's id.

@@ -119,6 +119,7 @@ pub struct Source {
     arrivals: Arc<Notify>,
     assigned: BTreeSet<Partition>,
     paused: BTreeSet<Partition>,
+    is_classic: bool,
     /// The process goes on without it, so it must be freed.
     is_retired: bool,
 }
@@ -146,6 +147,7 @@ impl Source {
             arrivals,
             assigned: BTreeSet::new(),
             paused: BTreeSet::new(),
+            is_classic: super::access::is_classic(config),
             is_retired: false,
         })
     }
@@ -226,6 +228,11 @@ impl Source {
     /// Whether the revocation in hand is because the group has dropped us.
     pub fn is_expelled(&self) -> bool {
         self.consumer.assignment_lost()
+    }
+
+    /// The newer protocol sends no assignment to a member that joins and gets no partition.
+    pub fn has_joined_silently(&self) -> bool {
+        !self.is_classic && raw::member_epoch(self.consumer.client()) > 0
     }
 
     pub fn assigned(&self) -> &BTreeSet<Partition> {

@@ -56,6 +56,7 @@ impl Subscription {
 
     pub fn follow(&mut self, source: &Source) -> Result<(), kafka::Error> {
         self.is_leaving &= !source.assigned().is_empty();
+        self.has_joined = self.has_joined || !self.subscribed.is_empty() && source.has_joined_silently();
         let Some(wanted) = self.wanted.as_ref().filter(|wanted| **wanted != self.subscribed && !self.is_leaving) else {
             return Ok(());
         };
