@@ -60,7 +60,7 @@ impl Document {
     }
 
     /// Adds a node. Nodes added before [`Self::close`] is called on it are its descendants.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, name: &str, kind: Kind, text: &str) -> NodeId {
         let (name, text) = (self.store(name), self.store(text));
         let id = self.entries.len();
@@ -173,7 +173,7 @@ impl<'a> Node<'a> {
     }
 
     /// Of two fields with one name, the last counts, as in most JSON readers.
-    #[inline]
+    #[inline(always)]
     pub fn field(mut self, name: &str) -> Option<Self> {
         let text = self.document.text.as_bytes();
         loop {

@@ -56,7 +56,7 @@ pub enum Found<'a> {
 
 impl<'a> Found<'a> {
     /// Takes a step other than `[*]`. Whatever lies under a null is null.
-    #[inline]
+    #[inline(always)]
     pub fn step(self, step: &Step) -> Self {
         let Self::Value(node) = self else { return self };
         let next = match step {
@@ -205,7 +205,7 @@ impl Event {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn start<'a>(&'a self, path: &'a Path, scope: Scope) -> Start<'a> {
         let steps = path.steps.as_slice();
         let unwrapped = |wrapped: Wrapped| match steps.first() {

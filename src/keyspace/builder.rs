@@ -93,7 +93,7 @@ impl KeyBuilder {
     }
 
     /// Gives a part its value. `Ok(false)` means that the part lists its values and this isn't one.
-    #[inline]
+    #[inline(always)]
     pub fn bind(&mut self, template: &Template, part: usize, input: Input) -> Result<bool, Misfit> {
         let mut expected = true;
         for (slot, placeholder) in template.placeholders.iter().enumerate().filter(|(_, each)| each.part == part) {
@@ -124,6 +124,7 @@ impl KeyBuilder {
         Ok(expected)
     }
 
+    #[inline(never)]
     fn push_filtered(&mut self, text: &str, filters: &[Filter]) -> Result<(), Misfit> {
         let [current, next] = &mut self.filtered;
         text.clone_into(current);
@@ -142,6 +143,7 @@ impl KeyBuilder {
     }
 
     /// Filters before `sorted` apply to each item, and those after it to the joined text.
+    #[inline(never)]
     fn push_list(&mut self, items: &[&str], numbers: bool, placeholder: &Placeholder) -> Result<(), Misfit> {
         let sorted = placeholder.filters.iter().position(|filter| *filter == Filter::Sorted).ok_or(Misfit::List)?;
         let (each, whole) = placeholder.filters.split_at(sorted);
@@ -161,7 +163,7 @@ impl KeyBuilder {
 
     /// Adds what the parts as they stand ask for, `room` entries at most: one key; a key for each listed value, if
     /// only listed parts are open; or else a pattern.
-    #[inline]
+    #[inline(always)]
     pub fn emit(&mut self, at: (usize, &Namespace), layout: usize, evictions: &mut Evictions, room: usize) -> Added {
         let template = &at.1.templates[layout];
         let mut added = Added::default();
@@ -175,7 +177,7 @@ impl KeyBuilder {
         added
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_key(&mut self, template: &Template, keys: &mut KeyList, room: usize, added: &mut Added) {
         let Ok(()) = keys.try_push(|key| {
             key.extend_from_slice(template.lead.as_bytes());
@@ -219,6 +221,7 @@ impl KeyBuilder {
         }
     }
 
+    #[inline(never)]
     fn push_pattern(
         &mut self,
         (index, namespace): (usize, &Namespace),

@@ -95,7 +95,7 @@ impl<'a> Reader<'a> {
         read.inspect_err(|_| self.document.truncate(root)).map_err(|fault| self.scanner.error(fault))
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_as_string(&mut self, name: &str, wanted: &Wanted, depth: usize) -> NodeId {
         let id = self.document.push(name, Kind::Text, self.text);
         // A string that only looks like JSON is still a string; a path into it finds nothing.
@@ -124,7 +124,7 @@ impl<'a> Reader<'a> {
         Ok(end)
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&mut self, name: &str, at: usize, wanted: &Wanted, depth: usize) -> Scanned {
         let (end, escaped) = self.scanner.string(at)?;
         let push = |reader: &mut Self, text: Option<&str>| match text {

@@ -38,7 +38,7 @@ impl<'a> Binder<'_, 'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn emit(&mut self) {
         let Target { namespace: index, layout, .. } = *self.target;
         let namespace = &self.run.keyspace.namespaces()[index];
@@ -62,11 +62,12 @@ impl<'a> Binder<'_, 'a> {
         self.bind_from(part + 1);
     }
 
+    #[inline(never)]
     fn give(&mut self, part: usize, text: &str) {
         self.bind(part, Input::Given(text)).expect("given text fits any part");
     }
 
-    #[inline]
+    #[inline(always)]
     fn bind(&mut self, part: usize, input: Input) -> Result<(), Misfit> {
         let mark = self.run.tally.builder.mark();
         let bound = self.run.tally.builder.bind(self.template, part, input).map(|is_listed| {
@@ -82,7 +83,7 @@ impl<'a> Binder<'_, 'a> {
         bound
     }
 
-    #[inline]
+    #[inline(always)]
     fn look_up(&mut self, part: usize, lookup: &'a Lookup) {
         let mut search = Search { part, lookup, path: &lookup.paths[0], found_any: false, gap: None };
         for path in &lookup.paths {
@@ -102,7 +103,7 @@ impl<'a> Binder<'_, 'a> {
         matches!(self.template.parts[part].kind, PartType::Listed(_))
     }
 
-    #[inline]
+    #[inline(always)]
     fn follow(&mut self, search: &mut Search<'a>, mut found: Found<'a>, steps: &'a [Step]) {
         for (taken, step) in steps.iter().enumerate() {
             if let (Step::Each, Found::Value(node)) = (step, found)
@@ -142,7 +143,7 @@ impl<'a> Binder<'_, 'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn use_value(&mut self, search: &Search<'a>, node: Node<'a>) -> Result<(), Gap<'a>> {
         let Search { part, lookup, path, .. } = *search;
         let mut text = match (node.scalar(), node.kind()) {

@@ -84,7 +84,7 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     /// Returns whether the rule matched.
-    #[inline]
+    #[inline(always)]
     pub fn apply(mut self) -> bool {
         let (rule, event) = (self.rule, self.reader.event());
         let mut matched = false;
@@ -116,7 +116,7 @@ impl<'a> Run<'a> {
         matched
     }
 
-    #[inline]
+    #[inline(always)]
     fn evict(&mut self, target: &'a Target, change: &'a Change) {
         let Some(bindings) = &target.bindings else { return self.evict_whole(target.namespace) };
         let template = &self.keyspace.namespaces()[target.namespace].templates[target.layout];
