@@ -1,7 +1,13 @@
 //! Kafka behind TLS and SASL. Every test here runs under exactly the permissions that docs/security.md asks for.
 
-use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
 use std::sync::LazyLock;
+use std::{fs, thread};
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use serde_json::json;
 
 use crate::support::{Certificates, Kafka, Redis, Shop, Topic, free_port, java, run_to_success, unique};
 
@@ -117,6 +123,39 @@ fn sasl_oauthbearer() {
     shop.evictd.property("enable.sasl.oauthbearer.unsecure.jwt", "true");
     shop.evictd.property("sasl.oauthbearer.config", "principal=evictd");
     does_everything(shop);
+}
+
+#[test]
+fn sasl_oauthbearer_with_a_token_from_an_oidc_provider() {
+    let mut shop = with_sasl("OAUTHBEARER");
+    shop.evictd.property("sasl.oauthbearer.method", "oidc").env("no_proxy", "127.0.0.1");
+    shop.evictd.property("sasl.oauthbearer.token.endpoint.url", &start_token_endpoint());
+    shop.evictd.property("sasl.oauthbearer.client.id", "evictd").property("sasl.oauthbearer.client.secret", PASSWORD);
+    does_everything(shop);
+}
+
+/// Serves an unsigned token, which the broker accepts, to a client with the right secret.
+fn start_token_endpoint() -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/token", listener.local_addr().unwrap());
+    let now = jiff::Timestamp::now().as_second();
+    let parts = [json!({ "alg": "none" }), json!({ "sub": "evictd", "iat": now - 60, "exp": now + 3600 })];
+    let [header, claims] = parts.map(|part| URL_SAFE_NO_PAD.encode(part.to_string()));
+    let body = json!({ "access_token": format!("{header}.{claims}.") }).to_string();
+    let credentials = STANDARD.encode(format!("evictd:{PASSWORD}"));
+    thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let lines = BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+            let known = lines.filter(|line| line.ends_with(&credentials)).count() == 1;
+            let (status, body) = if known { ("200 OK", body.as_str()) } else { ("401 Unauthorized", "{}") };
+            let headers =
+                format!("Content-Type: application/json\r\nContent-Length: {}\r\nConnection: close", body.len());
+            let _ = write!(client, "HTTP/1.1 {status}\r\n{headers}\r\n\r\n{body}");
+            // Closing with the request's body unread would reset the connection.
+            let _ = client.read_to_end(&mut Vec::new());
+        }
+    });
+    url
 }
 
 #[test]
