@@ -125,6 +125,10 @@ impl Wanted {
         (self.extent >= least).then_some(if self.extent == Extent::Everything { &EVERYTHING } else { &SCALAR })
     }
 
+    pub(super) fn keeps_everything(&self) -> bool {
+        self.extent == Extent::Everything
+    }
+
     pub(super) fn keeps_unnamed(&self) -> bool {
         self.extent >= Extent::Children
     }

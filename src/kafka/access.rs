@@ -39,16 +39,16 @@ const DEFAULTS: [(&str, &str); 6] = [
     ("metadata.max.age.ms", "300000"),
 ];
 
-const CONSUMER_DEFAULTS: [(&str, &str); 7] = [
+const CONSUMER_DEFAULTS: [(&str, &str); 6] = [
     ("group.protocol", "classic"),
     ("auto.commit.interval.ms", "500"),
     // At the default of a second, a consumer that empties its queue idles for most of it.
     ("fetch.queue.backoff.ms", "1"),
     // A partition that starts or resumes waits out the fetch that is under way.
     ("fetch.wait.max.ms", "100"),
-    ("queued.min.messages", "10000"),
-    ("max.partition.fetch.bytes", "262144"),
-    ("fetch.max.bytes", "4194304"),
+    // A fetch takes many times its size once decompressed. From a distant broker, one fetch a round trip is the most that can arrive.
+    ("fetch.max.bytes", "2097152"),
+    ("queued.min.messages", "4000"),
 ];
 
 /// The newer group protocol leaves these to the broker, and refuses them.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use memchr::memmem;
+use smallvec::SmallVec;
 
 /// How many ways of splitting one key are tried before [`Shape::each_binding`] gives up.
 const SPLIT_BUDGET: usize = 4096;
@@ -114,7 +115,7 @@ impl Shape {
     /// Follows every position that the pieces so far can reach, so no key makes it backtrack.
     fn reaches_end(&self, values: &[u8], key: &[u8], across_colons: bool) -> bool {
         let mut values = values.split(|byte| *byte == VALUE_END);
-        let (mut reached, mut next) = (vec![0], Vec::new());
+        let (mut reached, mut next) = (SmallVec::<[usize; 8]>::from_slice(&[0]), SmallVec::new());
         for (index, piece) in self.pieces.iter().enumerate() {
             let text = match piece {
                 Piece::Literal(text) => text.as_bytes(),

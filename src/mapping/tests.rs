@@ -100,6 +100,15 @@ fn lists_that_multiply_into_no_key_are_cut_short_too() {
 }
 
 #[test]
+fn a_field_repeated_thousands_of_times_is_rejected_and_many_unread_ones_are_not() {
+    let mut bench = Bench::new(r#"  r: { topic: t, evict: [pairs: {a: "data.a[*]", b: data.b}] }"#);
+    let event = |field: &str| format!(r#"{{{}"a":[1,2],"b":1}}"#, format!(r#""{field}":1,"#).repeat(5000));
+    assert_eq!(bench.apply(event("other")), done(Outcome::Matched, 2));
+    assert_eq!(bench.apply(event("b")), done(Outcome::Rejected, 0));
+    assert!(bench.reason().contains("repeated"));
+}
+
+#[test]
 fn a_long_value_times_a_long_list_is_cut_short() {
     let mut bench = Bench::new(r#"  r: { topic: t, evict: [pairs: {a: data.a, b: "data.b[*]"}] }"#);
     let verdict = bench.apply(json!({"a": "x".repeat(500_000), "b": Vec::from_iter(0..50_000)}).to_string());

@@ -84,11 +84,13 @@ fn generated_python_passes_ruff_and_mypy_whatever_the_names() {
     let mut evictd = Evictd::bare();
     evictd.run(&["init"]).exits(0);
     generate(&evictd, "bundled.py");
-    for (name, mappings) in [("empty", "namespaces: {}"), ("small", SMALL), ("awkward", AWKWARD)] {
+    for (name, mappings) in
+        [("partless", "namespaces: { home: { key: home, ttl: 1m } }"), ("small", SMALL), ("awkward", AWKWARD)]
+    {
         let path = evictd.write(&format!("{name}.yaml"), mappings);
         generate(evictd.set("mappings", path).set("redis.key_prefix", "\"{p}\\"), &format!("{name}.py"));
     }
-    let files = ["bundled.py", "empty.py", "small.py", "awkward.py"];
+    let files = ["bundled.py", "partless.py", "small.py", "awkward.py"];
     let config = format!("--config={ROOT}/.ci/ruff.toml");
     python_tool(&evictd, "ruff", &[&["check", "--no-cache", &config], &files[..]].concat(), "");
     python_tool(&evictd, "ruff", &["format", "--diff", "--no-cache", &config, "bundled.py"], "");

@@ -12,6 +12,9 @@ use super::{Document, Kind, MAX_DEPTH, NodeId, Wanted};
 
 pub const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
+/// The most fields of one object that are kept: no table has more columns. A lookup walks them all, once for each key.
+const MAX_KEPT_FIELDS: usize = 4096;
+
 /// Each reads as the end of a sentence about the value or the key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -21,6 +24,8 @@ pub enum Error {
     Unexpected { what: &'static str, at: usize },
     #[error("is nested more than {MAX_DEPTH} levels deep")]
     TooDeep,
+    #[error("has a row with more than {MAX_KEPT_FIELDS} columns, or a field repeated that often")]
+    TooWide,
     #[error("is not UTF-8 text; a binary event needs `format: avro` or `format: protobuf`")]
     NotUtf8,
 }
@@ -174,6 +179,10 @@ impl<'a> Reader<'a> {
             }
         })?;
         self.document.close(id, width);
+        let kept = || self.document.node(id).children().count();
+        if width > MAX_KEPT_FIELDS && !wanted.keeps_everything() && kept() > MAX_KEPT_FIELDS {
+            return Err(scan::TOO_WIDE);
+        }
         if unwraps && width == 1 && self.document.node(id).children().any(|only| is_type_label(only.name())) {
             self.document.rewrite(id, Kind::Wrapper, "");
         }

@@ -14,6 +14,7 @@ const WINDOW: usize = 64;
 pub struct Fault(pub usize);
 
 const TOO_DEEP: Fault = Fault(usize::MAX);
+pub const TOO_WIDE: Fault = Fault(usize::MAX - 1);
 
 pub type Scanned<T = usize> = Result<T, Fault>;
 
@@ -34,6 +35,7 @@ impl<'a> Scanner<'a> {
     pub fn error(&self, fault: Fault) -> Error {
         match fault {
             TOO_DEEP => Error::TooDeep,
+            TOO_WIDE => Error::TooWide,
             Fault(at) if at >= self.bytes.len() => Error::Truncated,
             Fault(at) => Error::Unexpected { what: self.describe(at), at },
         }
