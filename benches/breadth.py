@@ -43,7 +43,7 @@ def tls_options(folder: Path, port: int) -> list[str]:
 
 def time_worker(command: list[str], port: int, events: int, **addresses: object) -> tuple[float, float, float]:
     def mark_at(count: int) -> tuple[float, float, float]:
-        wait_until(lambda: metric(port, "evictd_records_total") >= count, 120, "the backlog is read")
+        wait_until(lambda: metric(port, "evictd_records_total") >= count, 120, "the backlog is read", step=0.01)
         return metric(port, "evictd_records_total"), time.monotonic(), cpu_seconds(process.pid)
 
     with started(command, **addresses) as process:

@@ -50,7 +50,7 @@ def replay(_: Path) -> None:
     with Kafka() as kafka, Redis() as cache:
         kafka.create_topic(TOPIC, partitions=6)
         producer = Producer(
-            {"bootstrap.servers": kafka.brokers, "compression.type": "lz4", "batch.size": str(64 << 10)}
+            {"bootstrap.servers": kafka.brokers, "compression.type": "lz4", "batch.size": str(64 << 10), "log_level": "0"}
         )
         produced, servers = 0, {"brokers": kafka.brokers, "redis_port": cache.port}
         for count in [1_000_000, 10_000_000]:

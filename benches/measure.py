@@ -46,7 +46,7 @@ def to_completion(*command: object, exits: int = 0) -> tuple[float, float]:
         while process.poll() is None:
             # The last look may find it gone.
             peak = max(peak, _peak_if_alive(process.pid))
-            time.sleep(0.002)
+            time.sleep((time.monotonic() - begun) / 200)
         log.seek(0)
         assert process.returncode == exits, log.read()[-2000:]
     return time.monotonic() - begun, peak

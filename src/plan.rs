@@ -127,7 +127,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    #[inline]
+    #[inline(always)]
     pub fn namespace(&mut self, namespace: usize) -> &mut Evictions {
         if self.places.len() <= namespace {
             self.places.resize(namespace + 1, None);

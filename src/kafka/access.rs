@@ -47,7 +47,7 @@ const CONSUMER_DEFAULTS: [(&str, &str); 6] = [
     // A partition that starts or resumes waits out the fetch that is under way.
     ("fetch.wait.max.ms", "100"),
     // A fetch takes many times its size once decompressed. From a distant broker, one fetch a round trip is the most that can arrive.
-    ("fetch.max.bytes", "2097152"),
+    ("fetch.max.bytes", "1048576"),
     ("queued.min.messages", "4000"),
 ];
 

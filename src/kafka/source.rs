@@ -157,7 +157,7 @@ impl Source {
         self.arrivals.notified().await;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn poll(&self) -> Polled<'_> {
         loop {
             let signal = match self.consumer.poll(Duration::ZERO) {

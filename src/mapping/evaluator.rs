@@ -79,10 +79,10 @@ impl Evaluator {
         &self.mappings
     }
 
-    /// Prepares the topic's rules. It tries every rule's topics, so keep the result.
+    /// Prepares the topic's rules. It tries every topic regex, so keep the result.
     pub fn route(&mut self, topic: &str) -> Route {
         let rules = self.mappings.rules();
-        let readers: Vec<usize> = (0..rules.len()).filter(|rule| rules[*rule].reads(topic)).collect();
+        let readers = self.mappings.readers.of(topic);
         if let Some(route) = self.route_by_rules.get(&readers) {
             return *route;
         }

@@ -78,6 +78,6 @@ impl Example {
 impl Mappings {
     /// Whether the topic's values are plain text, as far as its rules say.
     pub fn is_text(&self, topic: &str) -> bool {
-        self.rules().iter().any(|rule| rule.format() == Format::Text && rule.reads(topic))
+        self.rules_reading(topic).any(|rule| rule.format() == Format::Text)
     }
 }

@@ -5,6 +5,7 @@ mod evaluator;
 mod examples;
 mod explain;
 mod index;
+mod readers;
 mod rule;
 mod targets;
 #[cfg(test)]
@@ -21,12 +22,14 @@ pub use explain::{Explainer, Explanation, Match};
 pub use rule::Rule;
 
 use crate::keyspace::{Keyspace, Shape, UnknownNamespace, suggest_or_list};
+use readers::Readers;
 
 /// A key schema, and the rules that evict from it. Cloning is cheap.
 #[derive(Clone, Debug)]
 pub struct Mappings {
     keyspace: Arc<Keyspace>,
     rules: Arc<[Rule]>,
+    readers: Arc<Readers>,
     hash: String,
 }
 
@@ -39,6 +42,14 @@ pub enum FilterError {
 }
 
 impl Mappings {
+    fn new(keyspace: Arc<Keyspace>, rules: Arc<[Rule]>, hash: String) -> Self {
+        Self { keyspace, readers: Arc::new(Readers::new(&rules)), rules, hash }
+    }
+
+    pub fn rules_reading(&self, topic: &str) -> impl Iterator<Item = &Rule> {
+        self.readers.of(topic).into_iter().map(|number| &self.rules[number])
+    }
+
     pub fn keyspace(&self) -> &Keyspace {
         &self.keyspace
     }
@@ -76,7 +87,7 @@ impl Mappings {
         let kept: Vec<usize> = namespaces.iter().map(|name| self.keyspace.find(name)).collect::<Result<_, _>>()?;
         let chosen = self.rules.iter().filter(|rule| rules.is_empty() || rules.contains(&rule.name));
         let rules = chosen.filter_map(|rule| if kept.is_empty() { Some(rule.clone()) } else { rule.within(&kept) });
-        Ok(Self { rules: rules.collect(), ..self.clone() })
+        Ok(Self::new(self.keyspace.clone(), rules.collect(), self.hash.clone()))
     }
 
     /// Topic names and `^regex`es as they were written, each once.
@@ -88,7 +99,7 @@ impl Mappings {
     /// The namespaces that this topic's records can evict from.
     pub fn namespaces_fed_by(&self, topic: &str) -> Vec<usize> {
         let mut fed = BTreeSet::new();
-        for rule in self.rules.iter().filter(|rule| rule.reads(topic)) {
+        for rule in self.rules_reading(topic) {
             fed.extend(rule.namespaces());
             if let Some(keys) = &rule.keys {
                 fed.extend((0..self.keyspace.namespaces().len()).filter(|namespace| keys.covers(*namespace)));

@@ -113,13 +113,6 @@ impl Rule {
         })
     }
 
-    pub fn reads(&self, topic: &str) -> bool {
-        self.topics.iter().any(|known| match known {
-            Topic::Name(name) => name == topic,
-            Topic::Matching(regex) => regex.is_match(topic),
-        })
-    }
-
     pub fn format(&self) -> Format {
         self.encoding.value.format
     }

@@ -48,9 +48,10 @@ use schemas::Schemas;
 /// left in Kafka grow old enough to need none.
 const AGAIN_BYTES: usize = 64 << 20;
 /// A backlog that was there at the start needs no second deletes once it has been known of for a
-/// moment. Until then it is cheaper to wait than to do its work twice.
+/// moment. If it is large, waiting that out is cheaper than holding and repeating its deletes.
 const WARM_UP: Duration = Duration::from_secs(1);
-const WARM_UP_AGAIN_BYTES: usize = 2 << 20;
+const WARM_UP_BACKLOG: i64 = 200_000;
+const WARM_UP_AGAIN_BYTES: usize = 256 << 10;
 
 /// Redis has acknowledged something that these batches owed.
 struct Ack {
@@ -75,6 +76,8 @@ pub struct Pipeline {
     flow: flow::Flow,
     origin: Instant,
     warm_at: Option<Moment>,
+    /// How many offsets were waiting when partitions were opened.
+    backlog: i64,
 }
 
 impl Pipeline {
@@ -93,6 +96,7 @@ impl Pipeline {
             flow: flow::Flow::default(),
             origin: Instant::now(),
             warm_at: None,
+            backlog: 0,
         }
     }
 
@@ -102,6 +106,7 @@ impl Pipeline {
 
     /// Starts keeping a partition's books. `end` is its last stable offset, just seen.
     pub fn open(&mut self, partition: &Partition, start: Start, end: i64) -> Epoch {
+        self.backlog += end - start.offset;
         let (epoch, now) = (self.ledger.assigned(partition.clone(), start), self.now());
         self.ledger.sighted(partition, epoch, end, now);
         self.warm_at.get_or_insert(now + WARM_UP);
@@ -158,7 +163,7 @@ impl Pipeline {
     }
 
     fn has_room(&self) -> bool {
-        let is_warming = self.warm_at.is_some_and(|warm_at| self.now() < warm_at);
+        let is_warming = self.backlog >= WARM_UP_BACKLOG && self.warm_at.is_some_and(|warm_at| self.now() < warm_at);
         self.again.size() < if is_warming { WARM_UP_AGAIN_BYTES } else { AGAIN_BYTES } && self.sink.has_room()
     }
 

@@ -52,7 +52,7 @@ pub struct Args {
 
 pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     let mappings = Arc::new(config::load_mappings(settings)?);
-    if !mappings.rules().iter().any(|rule| rule.reads(&args.topic)) {
+    if mappings.rules_reading(&args.topic).next().is_none() {
         let hint = suggest_or_list(&args.topic, mappings.subscriptions().iter().map(String::as_str));
         tracing::warn!("no rule reads the topic `{}`; {hint}", args.topic);
     }

@@ -112,7 +112,7 @@ pub fn compile(mut sources: Sources) -> Report {
     let compiles = diagnostics.iter().all(|diagnostic| diagnostic.level < Level::Error);
     diagnostics.extend(lint::check(&keyspace, &uses));
     let hash = hash(&sources, &schemas.texts, &keyspace);
-    let compiled = compiles.then(|| Mappings { keyspace: Arc::new(keyspace), rules: rules.into(), hash });
+    let compiled = compiles.then(|| Mappings::new(Arc::new(keyspace), rules.into(), hash));
     let failures = compiled.as_ref().map(|mappings| super::examples::run(&examples, mappings)).unwrap_or_default();
     let (tests, failed_tests) = (if compiles { examples.len() } else { 0 }, failures.len());
     diagnostics.extend(failures);
