@@ -50,7 +50,12 @@ def replay(_: Path) -> None:
     with Kafka() as kafka, Redis() as cache:
         kafka.create_topic(TOPIC, partitions=6)
         producer = Producer(
-            {"bootstrap.servers": kafka.brokers, "compression.type": "lz4", "batch.size": str(64 << 10), "log_level": "0"}
+            {
+                "bootstrap.servers": kafka.brokers,
+                "compression.type": "lz4",
+                "batch.size": str(64 << 10),
+                "log_level": "0",
+            }
         )
         produced, servers = 0, {"brokers": kafka.brokers, "redis_port": cache.port}
         for count in [1_000_000, 10_000_000]:
@@ -87,6 +92,27 @@ def replay(_: Path) -> None:
             row(["`run`, from start-up to the first delete", first, ""])
 
 
+def replay_patterns(folder: Path) -> None:
+    namespaces = {"searches": {"key": "searches:{customer}:{page}", "ttl": "5m"}}
+    rules = {"r": {"topic": TOPIC, "evict": [{"searches": {"customer": "data.id", "page": "*"}}]}}
+    (folder / "patterns.yaml").write_text(json.dumps({"namespaces": namespaces, "rules": rules}))
+    with Kafka() as kafka, Redis() as cache:
+        kafka.create_topic(TOPIC, partitions=6)
+        producer = Producer({"bootstrap.servers": kafka.brokers, "log_level": "0"})
+        for number in range(1_000_000):
+            producer.produce(TOPIC, f'{{"id":{number}}}')
+            if number % 50_000 == 0:
+                producer.flush()
+        producer.flush()
+        cache.generate(300_000, "'searches:' .. n * 3 .. ':1'")
+        where = ["--mappings", folder / "patterns.yaml", "--brokers", kafka.brokers, "--redis", cache.url]
+        figures = to_completion(EVICTD, "replay", "--from", "earliest", *where)
+        assert cache.client.dbsize() == 0
+        # Each pass has a connection of its own. The others are ours, the deleter's and the topology's.
+        passes = cache.client.info("stats")["total_connections_received"] - 3
+        row([f"`replay`, 1,000,000 patterns over 300,000 keys ({passes} SCAN passes)", *figures])
+
+
 def scans(_: Path) -> None:
     os.environ["EVICTD_PATTERNS__SCAN_SHARE"] = "1"
     for count in [500_000, 5_000_000]:
@@ -107,7 +133,7 @@ def scans(_: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (check, explain, replay, scans)}
+    parts = {part.__name__: part for part in (check, explain, replay, replay_patterns, scans)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", default=list(parts), help=", ".join(parts))
     heading("command", "seconds", "peak MiB")

@@ -75,7 +75,7 @@ pub fn want_value(mut value: Wanted, row: &Wanted) -> Wanted {
     value.add("source").add("collection");
     value.add("after").merge(row);
     value.add("before").merge(row);
-    value.add("before").keep_children();
+    value.add("before").keep_columns();
     with_wrapper(value)
 }
 
@@ -123,8 +123,11 @@ pub fn unwrap(
 pub fn open_key(key: NodeId, columns: Option<&Columns>, document: &mut Document) {
     spell_decimals(key, columns, document);
     let mongo_id = document.node(key).field("id").filter(|id| id.kind() == Kind::Text && id.inside().id != id.id);
-    if let Some((id, text)) = mongo_id.and_then(|id| Some((id.id, id.inside().scalar()?.to_owned()))) {
-        document.rewrite(id, Kind::Text, &text);
+    match mongo_id.map(|id| (id.id, id.inside().scalar().map(str::to_owned))) {
+        Some((id, Some(text))) => document.rewrite(id, Kind::Text, &text),
+        // A compound or binary id is an object, and so no key text.
+        Some((id, None)) => document.rewrite(id, Kind::Wrapper, ""),
+        None => {}
     }
 }
 
@@ -152,6 +155,7 @@ pub fn open(event: &mut Event, value: NodeId) -> Result<(), Stop> {
     let source = value.field("source");
     event.table =
         source.and_then(|source| source.field("table").or_else(|| source.field("collection"))).map(|table| table.id);
+    event.is_document = source.is_some_and(|source| source.field("collection").is_some());
     let image = |name| match value.field(name).map(Node::plain) {
         Some(row) if row.inside().kind() == Kind::Object => Ok(Some(row.id)),
         Some(row) if row.kind() != Kind::Null => {
@@ -192,10 +196,14 @@ fn spell_decimals(row: NodeId, columns: Option<&Columns>, document: &mut Documen
     }
 }
 
-pub fn is_placeholder(column: Node) -> bool {
-    let column = column.plain();
-    let value = if column.kind() == Kind::List { column.children().next() } else { Some(column) };
-    value.is_some_and(|value| PLACEHOLDERS.contains(&value.text()))
+impl Node<'_> {
+    /// Whether it is what Debezium writes for a large value that the database didn't send.
+    #[inline]
+    pub fn is_placeholder(self) -> bool {
+        let column = self.plain();
+        let value = if column.kind() == Kind::List { column.children().next() } else { Some(column) };
+        value.is_some_and(|value| PLACEHOLDERS.contains(&value.text()))
+    }
 }
 
 impl Event {
@@ -209,6 +217,7 @@ impl Event {
             (Kind::Text, "00000000-0000-0000-0000-000000000000") => true,
             (Kind::Text, text) if text.starts_with("1970-01-01T00:00:00") => true,
             (Kind::Number, text) if text.parse() == Ok(0.0) => true,
+            (Kind::List, _) => value.children().next().is_none(),
             _ => default.is_some() && value.scalar() == default,
         }
     }

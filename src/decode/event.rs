@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::debezium::{self, Columns};
+use super::debezium::Columns;
 use super::{Document, Kind, Node, NodeId, Path, Root, Step};
 
 /// What kind of record it is.
@@ -151,6 +151,8 @@ pub struct Event {
     pub key_error: Option<String>,
     pub(super) document: Document,
     pub(super) has_rows: bool,
+    /// It comes from a MongoDB collection.
+    pub(super) is_document: bool,
     pub(super) changes: Vec<Change>,
     pub(super) columns: Option<Arc<Columns>>,
     pub(super) value: Option<Wrapped>,
@@ -172,6 +174,7 @@ impl Event {
     pub(super) fn clear(&mut self) {
         self.document.clear();
         self.changes.clear();
+        self.is_document = false;
         (self.form, self.operation, self.key_error, self.columns) = (Form::Event, None, None, None);
         (self.value, self.key, self.data, self.kind, self.table) = (None, None, None, None, None);
     }
@@ -263,7 +266,7 @@ impl Event {
             Row::Filler(row) => (field(row).filter(|value| !self.is_filler(*value)), Found::Unknown(Unknown::Filler)),
         };
         let (found, otherwise) = match found {
-            Some(value) if debezium::is_placeholder(value) => (None, Found::Unknown(Unknown::Placeholder)),
+            Some(value) if value.is_placeholder() => (None, Found::Unknown(Unknown::Placeholder)),
             _ => (found, otherwise),
         };
         found.or_else(|| self.key_column(name)).map_or(otherwise, Found::Value)
@@ -276,6 +279,6 @@ impl Event {
         if key.children().any(|column| column.name().starts_with("pk.")) {
             return prefixed();
         }
-        key.field(name).or_else(|| key.field("id").filter(|_| name == "_id"))
+        key.field(name).filter(|_| !self.is_document).or_else(|| key.field("id").filter(|_| name == "_id"))
     }
 }

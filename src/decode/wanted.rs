@@ -11,6 +11,8 @@ enum Extent {
     Items,
     /// Every field and item, one level down.
     Children,
+    /// Two levels down, which is enough to tell whether any column holds filler.
+    Columns,
     Everything,
 }
 
@@ -28,6 +30,7 @@ pub struct Wanted {
 }
 
 static SCALAR: Wanted = Wanted::bare(Extent::Named);
+static COLUMN: Wanted = Wanted::bare(Extent::Children);
 static EVERYTHING: Wanted = Wanted::bare(Extent::Everything);
 
 impl Wanted {
@@ -89,6 +92,10 @@ impl Wanted {
         self.extent = self.extent.max(Extent::Children);
     }
 
+    pub fn keep_columns(&mut self) {
+        self.extent = self.extent.max(Extent::Columns);
+    }
+
     pub fn keep_everything(&mut self) {
         self.extent = Extent::Everything;
         self.fields.iter_mut().map(|(_, field)| field).chain(self.items.as_deref_mut()).for_each(Self::keep_everything);
@@ -122,7 +129,11 @@ impl Wanted {
     }
 
     fn unnamed(&self, least: Extent) -> Option<&'static Self> {
-        (self.extent >= least).then_some(if self.extent == Extent::Everything { &EVERYTHING } else { &SCALAR })
+        (self.extent >= least).then_some(match self.extent {
+            Extent::Everything => &EVERYTHING,
+            Extent::Columns => &COLUMN,
+            _ => &SCALAR,
+        })
     }
 
     pub(super) fn keeps_everything(&self) -> bool {

@@ -39,7 +39,7 @@ const DEFAULTS: [(&str, &str); 6] = [
     ("metadata.max.age.ms", "300000"),
 ];
 
-const CONSUMER_DEFAULTS: [(&str, &str); 6] = [
+const CONSUMER_DEFAULTS: [(&str, &str); 7] = [
     ("group.protocol", "classic"),
     ("auto.commit.interval.ms", "500"),
     // At the default of a second, a consumer that empties its queue idles for most of it.
@@ -48,7 +48,9 @@ const CONSUMER_DEFAULTS: [(&str, &str); 6] = [
     ("fetch.wait.max.ms", "100"),
     // A fetch takes many times its size once decompressed. From a distant broker, one fetch a round trip is the most that can arrive.
     ("fetch.max.bytes", "1048576"),
-    ("queued.min.messages", "4000"),
+    // Records reach us a partition's share at a time, and the queue must last while the next is decompressed.
+    ("max.partition.fetch.bytes", "262144"),
+    ("queued.min.messages", "10000"),
 ];
 
 /// The newer group protocol leaves these to the broker, and refuses them.

@@ -3,13 +3,17 @@
 mod access;
 mod context;
 mod dead_letters;
+mod delivery;
+mod group;
 mod raw;
 mod source;
 mod surveyor;
 
 pub use access::{Access, check_property};
 pub use dead_letters::{DeadLetters, Letter};
-pub use source::{Delivery, Group, Polled, Signal, Source};
+pub use delivery::Delivery;
+pub use group::Group;
+pub use source::{Polled, Signal, Source};
 pub use surveyor::{Bounds, Surveyor, Topic, TopicState};
 
 use rdkafka::{Offset, TopicPartitionList};

@@ -5,15 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::ClientConfig;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::BorrowedMessage;
-use rdkafka::{ClientConfig, Message};
 use tokio::sync::Notify;
 
 use super::context::{Context, answer};
 use super::surveyor::TIMEOUT;
-use super::{Access, Error, at_offsets, entries, raw, without_offsets};
+use super::{Access, Delivery, Error, Group, at_offsets, entries, raw, without_offsets};
 use crate::ledger::Partition;
 
 #[derive(Debug)]
@@ -37,81 +36,6 @@ pub enum Polled<'a> {
     Record(Delivery<'a>),
     Signal(Signal),
     Drained,
-}
-
-/// It pins the whole buffer that it was fetched in, so it is never kept.
-pub struct Delivery<'a>(BorrowedMessage<'a>);
-
-impl Delivery<'_> {
-    /// Equal for records of one partition, while the assignment stands. Far cheaper than its name.
-    #[inline]
-    pub fn partition_token(&self) -> (usize, i32) {
-        (self.0.topic_ptr().addr(), self.0.partition())
-    }
-
-    pub fn topic(&self) -> &str {
-        self.0.topic()
-    }
-
-    #[inline]
-    pub fn partition(&self) -> i32 {
-        self.0.partition()
-    }
-
-    #[inline]
-    pub fn offset(&self) -> i64 {
-        self.0.offset()
-    }
-
-    /// In epoch milliseconds.
-    #[inline]
-    pub fn timestamp(&self) -> Option<i64> {
-        self.0.timestamp().to_millis()
-    }
-
-    #[inline]
-    pub fn key(&self) -> Option<&[u8]> {
-        self.0.key()
-    }
-
-    #[inline]
-    pub fn value(&self) -> Option<&[u8]> {
-        self.0.payload()
-    }
-
-    pub fn headers(&self) -> Vec<(&[u8], Option<&[u8]>)> {
-        raw::headers(&self.0)
-    }
-}
-
-/// The group's committed offsets. Every call blocks.
-#[derive(Clone)]
-pub struct Group(Arc<BaseConsumer<Context>>);
-
-impl Group {
-    pub fn committed(&self, partitions: &[Partition]) -> Result<Vec<Option<i64>>, Error> {
-        let found = self.0.committed_offsets(without_offsets(partitions), TIMEOUT).and_then(|list| entries(&list));
-        Ok(found.map_err(|error| self.0.context().explain(error))?.into_iter().map(|(_, offset)| offset).collect())
-    }
-
-    pub fn commit(&self, offsets: &[(Partition, i64)]) -> Result<(), Error> {
-        if offsets.is_empty() {
-            return Ok(());
-        }
-        self.0.commit(&at_offsets(offsets), CommitMode::Sync).map_err(|error| self.0.context().explain(error))
-    }
-
-    /// Tries a commit to a partition that doesn't exist: the broker checks the permission first, and stores nothing.
-    pub fn check_permission(&self, topic: &str) -> Result<(), Error> {
-        let nowhere = Partition { topic: topic.into(), number: i32::MAX };
-        self.committed(&[Partition { number: 0, ..nowhere.clone() }])?;
-        match self.0.commit(&at_offsets(&[(nowhere, 0)]), CommitMode::Sync) {
-            Err(KafkaError::ConsumerCommit(code @ RDKafkaErrorCode::GroupAuthorizationFailed)) => {
-                Err(Error(code.to_string()))
-            }
-            _ => Ok(()),
-        }
-    }
 }
 
 pub struct Source {

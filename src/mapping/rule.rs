@@ -83,6 +83,11 @@ impl Target {
         self.paths().any(|path| path.root == root)
     }
 
+    /// Whether it is written to evict its whole namespace.
+    pub fn is_whole(&self) -> bool {
+        self.bindings.iter().flatten().all(|binding| matches!(binding, Binding::Every))
+    }
+
     /// The sets of parts that it leaves open, a bit for each: as written, and with each part that may widen.
     pub fn open_sets(&self) -> Vec<u64> {
         let bits = |chosen: fn(&Binding) -> bool| {

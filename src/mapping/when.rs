@@ -61,17 +61,22 @@ impl fmt::Display for Condition {
     }
 }
 
-/// Whether `accept` is true of any value that the steps lead to.
-pub fn any_value<'a>(mut found: Found<'a>, steps: &[Step], accept: &mut dyn FnMut(Node<'a>) -> bool) -> bool {
+/// Whether `accept` is true at any of the places that the steps lead to.
+pub fn any_found<'a>(mut found: Found<'a>, steps: &[Step], accept: &mut impl FnMut(Found<'a>) -> bool) -> bool {
     for (taken, step) in steps.iter().enumerate() {
         if let (Step::Each, Found::Value(node)) = (step, found)
             && node.inside().kind() == Kind::List
         {
-            return node.inside().children().any(|item| any_value(Found::Value(item), &steps[taken + 1..], accept));
+            return node.inside().children().any(|item| any_found(Found::Value(item), &steps[taken + 1..], accept));
         }
         found = found.step(step);
     }
-    matches!(found, Found::Value(node) if accept(node.plain()))
+    accept(found)
+}
+
+/// As [`any_found`], for the places that have a value.
+pub fn any_value<'a>(found: Found<'a>, steps: &[Step], accept: &mut dyn FnMut(Node<'a>) -> bool) -> bool {
+    any_found(found, steps, &mut |found| matches!(found, Found::Value(node) if accept(node.plain())))
 }
 
 /// As [`any_value`] for text: a list offers each of its items, and an enum both its name and its number.
@@ -109,6 +114,13 @@ impl Rule {
     pub(super) fn applies_to(&self, event: &Event, change: &Change) -> bool {
         (self.when.is_empty() || change.scopes().any(|scope| self.failed_test(event, scope).is_none()))
             && (self.changed.is_empty() || !self.nothing_changed(event, change))
+    }
+
+    /// Whether some test passes only because the record can't answer it.
+    pub(super) fn is_in_doubt(&self, event: &Event, change: &Change) -> bool {
+        change
+            .scopes()
+            .any(|scope| self.when.iter().any(|test| is_unanswerable(event, &event.start(&test.path, scope))))
     }
 
     fn nothing_changed(&self, event: &Event, change: &Change) -> bool {

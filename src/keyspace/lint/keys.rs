@@ -8,8 +8,26 @@ const CATCH_ALL_WORDS: [&str; 8] = ["shared", "common", "misc", "general", "glob
 const SENSITIVE_ENDINGS: [&str; 8] = ["email", "phone", "msisdn", "token", "password", "passwd", "secret", "apikey"];
 const SENSITIVE_WORDS: [&str; 5] = ["mail", "mobile", "tel", "pwd", "jwt"];
 /// After a sensitive word these still name the thing itself. Any other names something about it, as in `token_id`.
-const SAME_THING_WORDS: [&str; 12] =
-    ["address", "addr", "number", "num", "no", "nr", "value", "lower", "normalized", "raw", "plain", "e"];
+const SAME_THING_WORDS: [&str; 18] = [
+    "address",
+    "addr",
+    "number",
+    "num",
+    "no",
+    "nr",
+    "value",
+    "lower",
+    "normalized",
+    "raw",
+    "plain",
+    "e",
+    "to",
+    "from",
+    "input",
+    "str",
+    "string",
+    "text",
+];
 /// Before a sensitive word these make it harmless.
 const HARMLESS_WORDS: [&str; 5] = ["hashed", "hash", "sha", "has", "is"];
 

@@ -57,7 +57,7 @@ pub struct Use {
     pub namespace: usize,
     pub rule: String,
     pub span: Span,
-    /// Whether it leaves every part open, in a template that has parts.
+    /// Whether it leaves every part open, as written or by widening one, in a template that has parts.
     pub whole: bool,
 }
 

@@ -102,7 +102,7 @@ fn names_and_layouts() {
 
 #[test]
 fn a_rule_that_leaves_every_part_open_is_named() {
-    for target in ["'*'", "{ rest: '*' }"] {
+    for target in ["'*'", "{ rest: '*' }", "{ id: { path: data.id, missing: widen } }"] {
         let rule = format!("\nrules: {{ r: {{ topic: t, evict: [a: {target}] }} }}");
         assert_eq!(names(&report("a: { key: 'a:{id}', ttl: 1m }", &rule, &[])), "evicts-whole-namespace");
     }

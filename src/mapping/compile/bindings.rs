@@ -52,7 +52,10 @@ impl Compiler<'_, '_> {
             vec![Target { namespace: index, layout: 0, bindings: None }]
         };
         let is_whole = |target: &Target| match &target.bindings {
-            Some(bindings) => !bindings.is_empty() && bindings.iter().all(|binding| matches!(binding, Binding::Every)),
+            Some(bindings) => {
+                !bindings.is_empty()
+                    && target.open_sets().iter().any(|open| open.count_ones() as usize == bindings.len())
+            }
             None => !namespace.parts().is_empty(),
         };
         self.uses.push(lint::Use {

@@ -147,6 +147,7 @@ impl<'a> Binder<'_, 'a> {
     fn use_value(&mut self, search: &Search<'a>, node: Node<'a>) -> Result<(), Gap<'a>> {
         let Search { part, lookup, path, .. } = *search;
         let mut text = match (node.scalar(), node.kind()) {
+            (Some(_), _) if node.is_placeholder() => return Err(Gap::Unknown(Unknown::Placeholder)),
             (Some(text), _) => text,
             (None, Kind::Null) => return Err(Gap::Null),
             (None, Kind::Binary) => return Err(Gap::NotUtf8),
@@ -186,7 +187,12 @@ impl<'a> Binder<'_, 'a> {
         if search.lookup.paths.len() == 1 || gap.hides_a_value() {
             search.found_any = true;
             self.fill_gap(search.part, search.lookup, search.path, gap);
-        } else if matches!(search.gap, None | Some((_, Gap::Null | Gap::NoRow))) {
+            return;
+        }
+        if let Gap::Misfit(misfit @ (Misfit::NotInt | Misfit::NotUuid | Misfit::NotDate)) = gap {
+            self.run.notice(|| format!("`{}` {misfit}, so it gives no key", search.path));
+        }
+        if matches!(search.gap, None | Some((_, Gap::Null | Gap::NoRow))) {
             search.gap = Some((search.path, gap));
         }
     }
@@ -198,7 +204,8 @@ impl<'a> Binder<'_, 'a> {
             _ if gap.is_mistake() => Missing::Reject,
             (Gap::NoRow, _) | (Gap::Null, None) => Missing::Skip,
             (Gap::Unknown(Unknown::NoValue), _) if !expands => Missing::Skip,
-            (Gap::Unknown(_), _) | (_, None) => match lookup.missing {
+            // A date that can't be read is still some day, whose key the default's wouldn't be.
+            (Gap::Unknown(_) | Gap::Misfit(Misfit::NotDate), _) | (_, None) => match lookup.missing {
                 _ if expands => Missing::Widen,
                 Some(policy) => policy,
                 // A tombstone evicts what it can, and is never at fault for the rest.

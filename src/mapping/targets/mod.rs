@@ -4,7 +4,7 @@ mod bind;
 mod gap;
 
 use super::rule::{CarriedKeys, Target};
-use super::when::any_value;
+use super::when::any_found;
 use super::{Rejection, Rule};
 use crate::decode::{Change, Form, Found, Kind, Node, NodeId, Path, Reader, Root, Scope, Unknown};
 use crate::keyspace::{Added, KeyBuilder, Keyspace};
@@ -95,7 +95,19 @@ impl<'a> Run<'a> {
                     self.reject(|| reason.clone());
                     break;
                 }
-                (Form::Truncate, _) => rule.namespaces().into_iter().for_each(|namespace| self.evict_whole(namespace)),
+                (Form::Truncate, _) => {
+                    rule.namespaces().into_iter().for_each(|namespace| self.evict_whole(namespace));
+                    if rule.keys.is_some() {
+                        self.reject(|| "a truncate names no rows, so `keys` can't tell what to delete".to_owned());
+                    }
+                }
+                // One follows every delete, and a test that it can't answer is no reason to empty a namespace.
+                (Form::Tombstone, _) if rule.is_in_doubt(event, change) => {
+                    for target in &rule.targets {
+                        if target.is_whole() { self.count(TargetOutcome::Skipped) } else { self.evict(target, change) }
+                    }
+                    self.evict_keys(change);
+                }
                 (Form::Broken(reason), _) => {
                     self.reject(|| reason.clone());
                     // A bad record never empties a namespace, but keys that its key or headers name still go.
@@ -107,9 +119,7 @@ impl<'a> Run<'a> {
                 }
                 _ => {
                     rule.targets.iter().for_each(|target| self.evict(target, change));
-                    if let Some(keys) = &rule.keys {
-                        change.scopes().for_each(|scope| self.evict_carried(keys, scope));
-                    }
+                    self.evict_keys(change);
                 }
             }
         }
@@ -128,6 +138,13 @@ impl<'a> Run<'a> {
         }
     }
 
+    #[inline(always)]
+    fn evict_keys(&mut self, change: &Change) {
+        if let Some(keys) = &self.rule.keys {
+            change.scopes().for_each(|scope| self.evict_carried(keys, scope));
+        }
+    }
+
     fn evict_whole(&mut self, namespace: usize) {
         let added = self.keyspace.namespaces()[namespace].plan_whole(self.plan.namespace(namespace));
         self.note_added(added);
@@ -138,7 +155,17 @@ impl<'a> Run<'a> {
         let mut found_any = false;
         for path in &keys.paths {
             let start = self.reader.event().start(path, scope);
-            any_value(start.found, start.steps, &mut |node| {
+            let is_in_list = matches!(start.found.until_fan_out(start.steps), Found::Value(_));
+            any_found(start.found, start.steps, &mut |found| {
+                let node = match found {
+                    Found::Value(node) => node.plain(),
+                    Found::Absent(within) if is_in_list && keys.paths.len() == 1 => {
+                        self.reject_gap(path, Gap::Absent(within), "`keys`");
+                        found_any = true;
+                        return false;
+                    }
+                    _ => return false,
+                };
                 match node.kind() {
                     Kind::List => node.children().for_each(|item| self.evict_one_carried(keys, path, item.plain())),
                     _ => self.evict_one_carried(keys, path, node),
