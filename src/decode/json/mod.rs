@@ -1,6 +1,7 @@
 //! A validating JSON reader that makes one pass and keeps only what is wanted.
 //!
-//! serde_json's visitor takes about twice as long over the same bytes, and doesn't keep a number's spelling.
+//! serde_json takes nearly as long just to check the bytes as this does to make keys of them, and its visitor doesn't
+//! keep a number's spelling.
 
 mod scan;
 #[cfg(test)]
