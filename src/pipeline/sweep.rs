@@ -31,10 +31,10 @@ impl Sweeper {
             self.sweeping.store(taken.patterns.len(), Ordering::Relaxed);
             let scanning = Mutex::new(BTreeSet::new());
             let visit = |page: Page| {
-                // A pass can be long, so trouble ends as soon as every primary is being scanned again.
+                // A pass can be long, so a server's trouble ends as soon as every primary is being scanned again.
                 let mut scanning = scanning.lock().unwrap();
                 if scanning.insert(page.address.clone()) && scanning.len() >= scanner.primary_count() {
-                    *self.trouble.lock().unwrap() = None;
+                    self.trouble.lock().unwrap().take_if(|error| error.is_about_one_server());
                 }
                 evict(&taken.patterns, page, &outlet)
             };

@@ -40,6 +40,11 @@ impl Error {
         Self(text)
     }
 
+    /// As opposed to something about the cluster as a whole.
+    pub fn is_about_one_server(&self) -> bool {
+        self.0.starts_with("Redis at ")
+    }
+
     fn refused(address: &Address, command: &str, refusal: &redis::ServerError) -> Self {
         // An ACL refusal can quote the key, which may be personal data.
         let details = refusal.details().unwrap_or_default();

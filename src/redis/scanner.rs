@@ -21,6 +21,7 @@ const MOST_PAGE_KEYS: u32 = 10_000;
 const LEAST_REST: Duration = Duration::from_millis(3);
 /// A pass that finds slots moving this many times over gives up.
 const MAX_ROUNDS: usize = 20;
+const ROUND_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct Page {
     pub keys: Vec<Vec<u8>>,
@@ -68,8 +69,14 @@ impl Scanner {
         let glob = glob(prefix);
         let scan = |address, is_cluster| self.scan(address, is_cluster, &glob, &visit);
         let mut unswept: BTreeSet<u16> = (0..SLOTS as u16).collect();
-        for _ in 0..MAX_ROUNDS {
-            let map = self.topology.refresh().await?;
+        for round in 0..MAX_ROUNDS {
+            let map = if round == 0 {
+                self.topology.refresh().await?
+            } else {
+                // The node that drew the last map may not have heard of the move yet.
+                tokio::time::sleep(ROUND_PAUSE).await;
+                self.topology.second_opinion().await?
+            };
             let owners: BTreeSet<_> = unswept.iter().filter_map(|slot| map.owner(*slot)).collect();
             let scans = owners.iter().map(|owner| scan(map.primaries[*owner].clone(), map.is_cluster()));
             let views = join_all(scans).await.into_iter().collect::<Result<Vec<_>, _>>()?;
@@ -99,7 +106,10 @@ impl Scanner {
                 return Ok(());
             }
         }
-        Err(Error("Redis changed its primaries or slots throughout a SCAN pass".into()))
+        Err(Error(format!(
+            "no primary held slot {} throughout a SCAN pass; unless it is moving, run `redis-cli --cluster check`",
+            unswept.first().unwrap_or(&0)
+        )))
     }
 
     /// A cursor is good only on the process that issued it, so this never reconnects.

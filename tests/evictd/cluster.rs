@@ -106,3 +106,12 @@ fn one_shard_down_does_not_stop_the_others() {
     down.restart();
     shop.wait_settled(0..330);
 }
+
+#[test]
+fn a_slot_that_nobody_claims_is_named_and_ends_an_eviction() {
+    let shop = Shop::on(Cluster::start());
+    shop.cache.primaries().iter().for_each(|node| node.run("CONFIG SET cluster-require-full-coverage no"));
+    shop.cache.owner_of(77).run("CLUSTER DELSLOTS 77");
+
+    shop.evictd.run(&["evict", "searches", "--all", "--patience", "2s"]).exits(1).says("slot 77");
+}

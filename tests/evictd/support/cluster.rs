@@ -66,6 +66,14 @@ impl Cluster {
         while count() > 0 {
             migrate(1000);
         }
+        // If the new owner doesn't outbid every epoch there is, Redis can end up with a slot that nobody claims.
+        wait_until("the last move is known everywhere", || {
+            let epoch = |node: &Node| {
+                let info: String = node.query("CLUSTER INFO");
+                info.lines().find(|line| line.starts_with("cluster_current_epoch")).map(str::to_owned)
+            };
+            primaries.iter().all(|node| epoch(node) == epoch(&to))
+        });
         for node in [to, from].into_iter().chain(primaries) {
             node.run(&format!("CLUSTER SETSLOT {slot} NODE {}", id(to)));
         }
