@@ -21,6 +21,7 @@ pub use access::{Access, Address, Credentials, Tls};
 pub use deleter::{Deleter, Health, Keys, Verb};
 pub use inspector::Expiry;
 pub use link::Link;
+pub use nodes::Node;
 pub use scanner::{Page, Scanner};
 pub use slots::Map;
 pub use topology::Topology;

@@ -30,7 +30,7 @@ impl Node {
         }
     }
 
-    fn parse(text: &str, from: &Address) -> Option<Self> {
+    pub fn parse(text: &str, from: &Address) -> Option<Self> {
         let mut node = Self::default();
         for line in text.lines() {
             let fields: Vec<_> = line.split(' ').collect();
