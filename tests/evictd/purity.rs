@@ -4,7 +4,7 @@ use std::path::Path;
 
 use regex::Regex;
 
-const PURE: [&str; 6] = ["keyspace", "decode", "mapping", "plan", "patterns", "ledger"];
+const PURE: [&str; 7] = ["keyspace", "decode", "mapping", "plan", "patterns", "ledger", "schema"];
 
 /// Client crates, the other layers, and the parts of std that reach outside. Time may be handed in, but not read.
 const OUTSIDE: &str = r"(?x)
