@@ -139,10 +139,6 @@ impl Plan {
         &mut self.used[place].1
     }
 
-    pub fn push_pattern(&mut self, namespace: usize, pattern: &Pattern) {
-        self.namespace(namespace).patterns_of(&pattern.shape).push(&pattern.values);
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = (usize, &Evictions)> {
         self.used.iter().map(|(namespace, evictions)| (*namespace, evictions))
     }

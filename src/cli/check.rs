@@ -1,6 +1,5 @@
 //! `evictd check`: lints the mappings and runs their tests.
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use serde_json::{Value, json};
@@ -10,6 +9,7 @@ use crate::config::{self, Settings};
 use crate::keyspace::{Diagnostic, Level};
 use crate::mapping::Report;
 use crate::preflight::{self, Trial, Trials};
+use crate::telemetry::takes_colour;
 
 /// Lint the mappings and run their tests
 #[derive(clap::Args)]
@@ -40,9 +40,7 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     if args.json {
         println!("{}", to_json(&report, &trials, ok));
     } else {
-        let color =
-            std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        print!("{}", report.render(color));
+        print!("{}", report.render(takes_colour(&std::io::stdout())));
         trials.0.iter().for_each(print_trial);
         println!("{}", summary(&report, count, ok));
     }

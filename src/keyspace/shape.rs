@@ -230,11 +230,6 @@ impl Pattern {
         values.push(VALUE_END);
         written
     }
-
-    /// Every key of a shape that has no bound part.
-    pub fn whole(shape: Arc<Shape>) -> Self {
-        Self { shape, values: Vec::new() }
-    }
 }
 
 /// As mapping tests spell it: `*` for an open part, `**` for one of type `any`.

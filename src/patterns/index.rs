@@ -122,6 +122,11 @@ impl Generation {
     }
 }
 
+/// The prefixes under which an index of these shapes must hear of every write. None starts with another.
+pub fn tracked_prefixes(shapes: &[Arc<Shape>]) -> Vec<Vec<u8>> {
+    Generation::new(shapes).prefixes().shortest().map(<[u8]>::to_vec).collect()
+}
+
 /// The generation that answers, and the one being built. Both hear of every write.
 #[derive(Default)]
 pub struct Index {

@@ -8,5 +8,5 @@ mod pending;
 mod tests;
 
 pub use by_prefix::ByPrefix;
-pub use index::{Generation, Index};
+pub use index::{Generation, Index, tracked_prefixes};
 pub use pending::PatternSet;

@@ -16,7 +16,7 @@ use super::outlet::Matches;
 use super::queue::{Queue, Waiting};
 use super::sweep::Sweeper;
 use crate::keyspace::Shape;
-use crate::patterns::{Generation, Index};
+use crate::patterns::{Generation, Index, tracked_prefixes};
 use crate::redis::{Health, Heard, Scanner, Topology, Trackers};
 use crate::telemetry::Trouble;
 
@@ -125,8 +125,7 @@ impl LiveIndex {
             Heard::Key(key) => listener.index.lock().unwrap().heard(key),
             Heard::Deaf(reason) => listener.lose(reason),
         };
-        let prefixes: Vec<_> = Generation::new(shapes).prefixes().shortest().map(<[u8]>::to_vec).collect();
-        match Trackers::start(self.topology.access(), &map, &prefixes, hear).await {
+        match Trackers::start(self.topology.access(), &map, &tracked_prefixes(shapes), hear).await {
             Ok(trackers) => *self.current.lock().unwrap() = Some((session.clone(), Arc::new(trackers))),
             Err(refusal) => return refusal.to_string(),
         }

@@ -36,7 +36,7 @@ pub use topics::{horizon, survey_topics};
 
 use crate::decode::{RegistrySchema, SchemaId};
 use crate::kafka::{Signal, Source};
-use crate::ledger::{BatchId, Epoch, Ledger, Moment, Partition, SecondDeletes, Start};
+use crate::ledger::{BatchId, Ledger, Moment, Partition, SecondDeletes, Start};
 use crate::mapping::Mappings;
 use crate::plan::Evictions;
 use crate::registry::Registry;
@@ -105,12 +105,11 @@ impl Pipeline {
     }
 
     /// Starts keeping a partition's books. `end` is its last stable offset, just seen.
-    pub fn open(&mut self, partition: &Partition, start: Start, end: i64) -> Epoch {
+    pub fn open(&mut self, partition: &Partition, start: Start, end: i64) {
         self.backlog += end - start.offset;
         let (epoch, now) = (self.ledger.assigned(partition.clone(), start), self.now());
         self.ledger.sighted(partition, epoch, end, now);
         self.warm_at.get_or_insert(now + WARM_UP);
-        epoch
     }
 
     /// Works until Kafka has something to say. Nothing is lost if the future is dropped.

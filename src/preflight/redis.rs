@@ -7,7 +7,7 @@ use super::Trials;
 use crate::config::Settings;
 use crate::keyspace::{Level, Piece, Shape};
 use crate::mapping::Mappings;
-use crate::patterns::Generation;
+use crate::patterns::tracked_prefixes;
 use crate::redis::{Error, Link, Topology, Trackers, exchange_witness, witness_key};
 
 const TRIAL_WITNESS_TTL: Duration = Duration::from_secs(1);
@@ -65,7 +65,7 @@ pub async fn try_redis(trials: &mut Trials, settings: &Settings, mappings: &Mapp
         }
     }
     if !shapes.is_empty() && settings.patterns.index_memory > 0 {
-        let prefixes: Vec<_> = Generation::new(&shapes).prefixes().shortest().map(<[u8]>::to_vec).collect();
+        let prefixes = tracked_prefixes(&shapes);
         let tracked = async { Trackers::start(access, &map, &prefixes, |_| ()).await?.barrier().await };
         let help = "give the user +client|tracking +subscribe +ping &evictd:*, or patterns will be swept";
         trials.note("client tracking, for the live index", tracked.await, Level::Warning, help);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use redis::{Cmd, Pipeline, RedisResult, Value};
 
-use super::{Address, Error};
+use super::{Address, Error, needs_reconnect};
 use crate::plan::KeyList;
 
 /// Past this, Redis spends more on a command's arguments than it saves on commands.
@@ -170,7 +170,7 @@ impl Flight {
                 }
                 (Some(Value::ServerError(refusal)), _) => Detour::Retry(Error::refused(address, "ASKING", &refusal)),
                 (_, Some(Value::ServerError(refusal))) => {
-                    landing.hang_up |= matches!(refusal.code(), "READONLY" | "NOAUTH");
+                    landing.hang_up |= needs_reconnect(&refusal);
                     let redirect = redirect(address, &refusal, entries.len()).filter(|_| first.hops < MAX_HOPS);
                     redirect.unwrap_or_else(|| Detour::Retry(Error::refused(address, self.verb, &refusal)))
                 }

@@ -58,6 +58,11 @@ impl Error {
     }
 }
 
+/// Whether the connection leads to a replica, or has lost its login.
+fn needs_reconnect(refusal: &redis::ServerError) -> bool {
+    matches!(refusal.code(), "READONLY" | "NOAUTH")
+}
+
 /// Whether the server will never run this for us, as opposed to not now.
 fn is_forbidden(code: Option<&str>) -> bool {
     matches!(code, Some("NOPERM" | "ERR" | "WRONGTYPE"))

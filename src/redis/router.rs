@@ -17,7 +17,7 @@ use super::deleter::{Job, MAX_UNROUTED_BYTES, size};
 use super::flight::{Detour, Landing, Manner, Owner, Parcel};
 use super::lane::{Lane, Line};
 use super::slots::slot;
-use super::{Address, Error, Health, Keys, Link, Map, Topology, Verb};
+use super::{Address, Error, Health, Keys, Link, Map, Topology, Verb, needs_reconnect};
 
 /// While one shard is down the others go on, until this much is held in all.
 const MAX_HELD_BYTES: usize = 32 << 20;
@@ -371,8 +371,7 @@ fn judge_probe(address: &Address, reply: RedisResult<Value>) -> (Option<Error>, 
             let names_the_command = refusal.details().is_some_and(|text| text.contains("'unlink'"));
             // These say something of the probe's own key, and nothing of deletes in a namespace.
             let is_harmless = matches!(refusal.code(), "MOVED" | "ASK" | "NOPERM") && !names_the_command;
-            let hang_up = matches!(refusal.code(), "READONLY" | "NOAUTH");
-            ((!is_harmless).then(|| Error::refused(address, "UNLINK", &refusal)), hang_up)
+            ((!is_harmless).then(|| Error::refused(address, "UNLINK", &refusal)), needs_reconnect(&refusal))
         }
         Ok(_) => (None, false),
         Err(error) => (Some(Error::at(address, error)), true),

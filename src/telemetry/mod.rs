@@ -42,6 +42,11 @@ pub enum LogLevel {
     Debug,
 }
 
+/// Whether it is a terminal, and NO_COLOR doesn't object.
+pub fn takes_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
 /// Starts logging. Call it once.
 pub fn init(settings: LogSettings) {
     let level = match settings.level {
@@ -60,10 +65,7 @@ pub fn init(settings: LogSettings) {
     let lines = tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false).log_internal_errors(false);
     let lines = match settings.format {
         LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
-        LogFormat::Text => {
-            let colour = stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-            lines.with_ansi(colour).fmt_fields(text::Fields).boxed()
-        }
+        LogFormat::Text => lines.with_ansi(takes_colour(&stderr())).fmt_fields(text::Fields).boxed(),
     };
     tracing_subscriber::registry().with(lines).with(filter).init();
 }
