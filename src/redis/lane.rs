@@ -14,9 +14,11 @@ const EAGER_BYTES: usize = 64 << 10;
 const FLIGHT_BYTES: usize = 128 << 10;
 /// Keys share a command only if they share a slot, which takes a large flight.
 const CLUSTER_FLIGHT_BYTES: usize = 2 << 20;
-/// A primary deletes fewer bytes of keys than this in a millisecond. A round trip's worth, and two
-/// flights, keep it busy; more would only wait in memory.
+/// A primary deletes fewer bytes of keys than this in a millisecond.
 const BYTES_PER_MILLISECOND: f64 = 200_000.0;
+/// This much beyond a round trip's worth keeps a primary busy while we wait for a core, or for a fetch to be
+/// decompressed. More would only wait in memory.
+const RESERVE_BYTES: usize = 2 << 20;
 const LONGEST_ROUND_TRIP: Duration = Duration::from_millis(40);
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
@@ -72,7 +74,7 @@ impl Lane {
 
     pub fn next_flight(&mut self, verb: &'static str) -> Option<Flight> {
         let distance = self.round_trip.unwrap_or_default().as_secs_f64() * 1000.0 * BYTES_PER_MILLISECOND;
-        let window = distance as usize + 2 * self.flight_bytes();
+        let window = distance as usize + RESERVE_BYTES.max(2 * self.flight_bytes());
         let has_clearance =
             self.flying < EAGER_BYTES + distance as usize / 8 || !self.is_hungry() && self.flying < window;
         if self.queue.is_empty() || !has_clearance {
