@@ -13,20 +13,19 @@ pub struct KeyList {
 
 impl KeyList {
     pub fn push(&mut self, key: &[u8]) {
-        self.bytes.extend_from_slice(key);
-        self.ends.push(self.bytes.len());
+        self.start_key().extend_from_slice(key);
+        self.end_key();
     }
 
-    /// Adds the key that `write` appends to the buffer, or nothing if it fails.
-    #[inline]
-    pub fn try_push<E>(&mut self, write: impl FnOnce(&mut Vec<u8>) -> Result<(), E>) -> Result<(), E> {
-        let start = self.bytes.len();
-        let written = write(&mut self.bytes);
-        match written {
-            Ok(()) => self.ends.push(self.bytes.len()),
-            Err(_) => self.bytes.truncate(start),
-        }
-        written
+    /// The buffer, for a key to be appended to it and then [ended](Self::end_key).
+    #[inline(always)]
+    pub fn start_key(&mut self) -> &mut Vec<u8> {
+        &mut self.bytes
+    }
+
+    #[inline(always)]
+    pub fn end_key(&mut self) {
+        self.ends.push(self.bytes.len());
     }
 
     pub fn truncate(&mut self, len: usize) {

@@ -65,7 +65,7 @@ impl Decoder {
         Self { codec, context: json::Context { unwraps, ..json::Context::default() }, avro_columns: None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(
         &mut self,
         payload: Payload,

@@ -8,8 +8,6 @@ use serde_json::Value;
 use super::event::Wrapped;
 use super::{Change, Document, Event, Form, Kind, Node, NodeId, Operation, Row, Stop, Unknown, Wanted, decimal, json};
 
-/// Stands for a large value that an update didn't touch: as text, and as the base64 of a `bytea`.
-const PLACEHOLDERS: [&str; 2] = ["__debezium_unavailable_value", "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="];
 /// How many bytes of distinct schemas a topic's reader remembers.
 const SCHEMA_MEMORY: usize = 4 << 20;
 
@@ -83,7 +81,7 @@ pub fn want_key(mut key: Wanted, row: &Wanted) -> Wanted {
     key.merge(row);
     // MongoDB's `id` is JSON in a string; asking for a field of it has it parsed.
     key.add("id").add("$oid");
-    if let Some(id) = row.named("_id") {
+    if let Some(id) = row.named(b"_id") {
         key.add("id").merge(id);
     }
     key.keep_children();
@@ -196,13 +194,18 @@ fn spell_decimals(row: NodeId, columns: Option<&Columns>, document: &mut Documen
     }
 }
 
+/// Whether it is what Debezium writes for a large value that the database didn't send.
+#[inline(always)]
+pub fn is_placeholder(text: &str) -> bool {
+    // As text, and as the base64 of a `bytea`.
+    matches!(text, "__debezium_unavailable_value" | "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==")
+}
+
 impl Node<'_> {
-    /// Whether it is what Debezium writes for a large value that the database didn't send.
-    #[inline]
-    pub fn is_placeholder(self) -> bool {
+    pub(super) fn is_placeholder(self) -> bool {
         let column = self.plain();
         let value = if column.kind() == Kind::List { column.children().next() } else { Some(column) };
-        value.is_some_and(|value| PLACEHOLDERS.contains(&value.text()))
+        value.is_some_and(|value| is_placeholder(value.text()))
     }
 }
 

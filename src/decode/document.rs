@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::Step;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Null,
@@ -22,11 +24,14 @@ pub enum Kind {
 
 pub type NodeId = usize;
 
+/// A place in a document's text.
+pub(super) type Stored = Range<usize>;
+
 #[derive(Debug)]
 struct Entry {
     kind: Kind,
-    name: Range<usize>,
-    text: Range<usize>,
+    name: Stored,
+    text: Stored,
     /// Its descendants are the entries after it, up to this one.
     end: NodeId,
     /// How many fields an object has in the record, wanted or not.
@@ -60,9 +65,14 @@ impl Document {
     }
 
     /// Adds a node. Nodes added before [`Self::close`] is called on it are its descendants.
-    #[inline(always)]
+    #[inline]
     pub(super) fn push(&mut self, name: &str, kind: Kind, text: &str) -> NodeId {
         let (name, text) = (self.store(name), self.store(text));
+        self.push_stored(name, kind, text)
+    }
+
+    #[inline(always)]
+    pub(super) fn push_stored(&mut self, name: Stored, kind: Kind, text: Stored) -> NodeId {
         let id = self.entries.len();
         self.entries.push(Entry { kind, name, text, end: id + 1, width: 0 });
         id
@@ -76,7 +86,7 @@ impl Document {
     }
 
     #[inline]
-    fn store(&mut self, text: &str) -> Range<usize> {
+    pub(super) fn store(&mut self, text: &str) -> Stored {
         let start = self.text.len();
         if !text.is_empty() {
             self.text.push_str(text);
@@ -174,17 +184,49 @@ impl<'a> Node<'a> {
 
     /// Of two fields with one name, the last counts, as in most JSON readers.
     #[inline(always)]
-    pub fn field(mut self, name: &str) -> Option<Self> {
-        let text = self.document.text.as_bytes();
-        loop {
-            let found = self.children().filter(|child| text[child.entry().name.clone()] == *name.as_bytes()).last();
-            match self.kind() {
-                Kind::List | Kind::Enum => return None,
-                Kind::Wrapper if found.is_some() => return found,
-                Kind::Wrapper | Kind::Text => self = self.children().next()?,
-                _ => return found,
-            }
+    pub fn field(self, name: &str) -> Option<Self> {
+        if self.kind() == Kind::Object { self.child_named(name) } else { self.field_within(name) }
+    }
+
+    #[inline(never)]
+    fn field_within(self, name: &str) -> Option<Self> {
+        let inner = || self.children().next()?.field(name);
+        match self.kind() {
+            Kind::List | Kind::Enum => None,
+            Kind::Wrapper => self.child_named(name).or_else(inner),
+            Kind::Text => inner(),
+            _ => self.child_named(name),
         }
+    }
+
+    #[inline(always)]
+    fn child_named(self, name: &str) -> Option<Self> {
+        let Document { entries, text, .. } = self.document;
+        let (entries, mut id, mut found) = (&entries[..self.entry().end], self.id + 1, None);
+        while let Some(entry) = entries.get(id) {
+            if entry.name.end - entry.name.start == name.len()
+                && text.as_bytes()[entry.name.clone()] == *name.as_bytes()
+            {
+                found = Some(self.sibling(id));
+            }
+            id = entry.end;
+        }
+        found
+    }
+
+    /// Takes a step other than `[*]`.
+    #[inline(always)]
+    pub fn step(self, step: &Step) -> Option<Self> {
+        match step {
+            Step::Field(name) => self.field(name),
+            Step::Index(index) => self.item(*index),
+            Step::Each => None,
+        }
+    }
+
+    #[inline(never)]
+    fn item(self, index: usize) -> Option<Self> {
+        Some(self.inside()).filter(|list| list.kind() == Kind::List)?.children().nth(index)
     }
 
     /// A field's text, if it is a scalar.

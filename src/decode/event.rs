@@ -59,14 +59,7 @@ impl<'a> Found<'a> {
     #[inline(always)]
     pub fn step(self, step: &Step) -> Self {
         let Self::Value(node) = self else { return self };
-        let next = match step {
-            Step::Field(name) => node.field(name),
-            Step::Index(index) => Some(node.inside())
-                .filter(|list| list.kind() == Kind::List)
-                .and_then(|list| list.children().nth(*index)),
-            Step::Each => None,
-        };
-        match next {
+        match node.step(step) {
             Some(next) => Self::Value(next),
             None if node.plain().kind() == Kind::Null => self,
             None => Self::Absent(Some(node)),
@@ -104,11 +97,19 @@ pub struct Change {
 
 impl Change {
     /// A scope for each row that `data` stands for. An event that isn't about rows has one.
-    #[inline]
+    #[inline(always)]
     pub fn scopes(&self) -> impl Iterator<Item = Scope<'_>> {
-        let old = (!matches!(self.old, Row::None)).then_some(&self.old);
-        let new = (old.is_none() || !matches!(self.new, Row::None)).then_some(&self.new);
-        old.into_iter().chain(new).map(move |row| Scope { change: self, row })
+        let (first, second) = self.first_and_second_scope();
+        std::iter::once(first).chain(second)
+    }
+
+    #[inline(always)]
+    pub fn first_and_second_scope(&self) -> (Scope<'_>, Option<Scope<'_>>) {
+        let scope = |row| Scope { change: self, row };
+        match (&self.old, &self.new) {
+            (Row::None, only) | (only, Row::None) => (scope(only), None),
+            (old, new) => (scope(old), Some(scope(new))),
+        }
     }
 }
 

@@ -21,6 +21,7 @@ mod stream;
 mod wanted;
 
 pub use codec::{Codec, Format};
+pub use debezium::is_placeholder;
 pub use document::{Document, Kind, Node, NodeId};
 pub use event::{Change, Event, Form, Found, Operation, Row, Scope, Start, Unknown};
 pub use framing::SchemaId;

@@ -214,6 +214,7 @@ impl Reader {
         Ok(())
     }
 
+    #[inline(never)]
     fn read_headers(&mut self, record: &Record) {
         let document = &mut self.event.document;
         let headers = document.push("", Kind::Object, "");
@@ -229,6 +230,7 @@ impl Reader {
         self.event.headers = Some(headers);
     }
 
+    #[inline(never)]
     fn read_key(&mut self, record: &Record, schemas: &Schemas) -> Result<(), Stop> {
         let (Some(bytes), Some(wanted)) = (record.key, &self.key_wants) else { return Ok(()) };
         let payload = Payload { bytes, schema_header: record.header("__key_schema_id") };
@@ -250,7 +252,7 @@ impl Reader {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_value(&mut self, record: &Record, schemas: &Schemas) -> Result<(), Stop> {
         let payload = record.value.map(|bytes| Payload { bytes, schema_header: record.header("__value_schema_id") });
         match (&self.value_wants, payload) {
@@ -271,7 +273,7 @@ impl Reader {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn open(&mut self, value: NodeId) -> Result<(), Stop> {
         let event = &mut self.event;
         event.value = Some(Wrapped::bare(value));

@@ -57,7 +57,7 @@ impl Wanted {
 
     /// Wants a field of an object here, without having a string here read as JSON.
     pub(super) fn add_quietly(&mut self, name: &str) -> &mut Self {
-        let index = self.search(name).unwrap_or_else(|index| {
+        let index = self.search(name.as_bytes()).unwrap_or_else(|index| {
             self.fields.insert(index, (name.to_owned(), self.new_child()));
             self.sieve |= sieve_bit(name.len(), name.bytes().next().unwrap_or(b'"'));
             index
@@ -101,8 +101,8 @@ impl Wanted {
         self.fields.iter_mut().map(|(_, field)| field).chain(self.items.as_deref_mut()).for_each(Self::keep_everything);
     }
 
-    fn search(&self, name: &str) -> Result<usize, usize> {
-        self.fields.binary_search_by(|(other, _)| other.len().cmp(&name.len()).then_with(|| other.as_str().cmp(name)))
+    fn search(&self, name: &[u8]) -> Result<usize, usize> {
+        self.fields.binary_search_by(|(other, _)| other.len().cmp(&name.len()).then_with(|| other.as_bytes().cmp(name)))
     }
 
     /// A quick test that is never false for a field that is wanted. An empty name's first byte is its closing quote.
@@ -111,17 +111,22 @@ impl Wanted {
         self.sieve & sieve_bit(length, first) != 0 || self.keeps_unnamed()
     }
 
-    #[inline]
-    pub(super) fn named(&self, name: &str) -> Option<&Self> {
+    #[inline(always)]
+    pub(super) fn named(&self, name: &[u8]) -> Option<&Self> {
         match self.fields.len() {
-            ..=8 => self.fields.iter().find(|(other, _)| other == name).map(|(_, field)| field),
+            ..=8 => self.fields.iter().find(|(other, _)| other.as_bytes() == name).map(|(_, field)| field),
             _ => self.search(name).ok().map(|index| &self.fields[index].1),
         }
     }
 
     #[inline]
     pub(super) fn field(&self, name: &str) -> Option<&Self> {
-        self.named(name).or_else(|| self.unnamed(Extent::Children))
+        self.named(name.as_bytes()).or_else(|| self.unnamed_field())
+    }
+
+    #[inline]
+    pub(super) fn unnamed_field(&self) -> Option<&Self> {
+        self.unnamed(Extent::Children)
     }
 
     pub(super) fn item(&self) -> Option<&Self> {

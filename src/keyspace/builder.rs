@@ -1,7 +1,6 @@
 //! Turns values for a template's parts into keys and patterns, reusing its buffers.
 
 use std::cmp::Ordering;
-use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -88,6 +87,7 @@ impl KeyBuilder {
         self.texts.truncate(mark);
     }
 
+    #[inline]
     pub fn leave_open(&mut self, part: usize) {
         self.open |= 1 << part;
     }
@@ -96,8 +96,8 @@ impl KeyBuilder {
     #[inline(always)]
     pub fn bind(&mut self, template: &Template, part: usize, input: Input) -> Result<bool, Misfit> {
         let mut expected = true;
-        for (slot, placeholder) in template.placeholders.iter().enumerate().filter(|(_, each)| each.part == part) {
-            let start = self.texts.len();
+        for &slot in &template.parts[part].slots {
+            let (start, placeholder) = (self.texts.len(), &template.placeholders[slot]);
             match input {
                 Input::Text("") | Input::Verbatim("") => return Err(Misfit::Empty),
                 Input::Text(text) if placeholder.filters.is_empty() => self.texts.push_str(text),
@@ -111,12 +111,12 @@ impl KeyBuilder {
                 }),
                 Input::List { items, numbers } => self.push_list(items, numbers, placeholder)?,
             }
-            let text = &self.texts[start..];
-            match &placeholder.accepts {
-                _ if matches!(input, Input::Given(_)) => {}
-                Accepts::Text | Accepts::Any => {}
-                Accepts::Listed(values) => expected &= values.iter().any(|value| value == text),
-                Accepts::Int | Accepts::Uuid => check_type(&template.parts[part].kind, text)?,
+            if !matches!(placeholder.accepts, Accepts::Text | Accepts::Any) && !matches!(input, Input::Given(_)) {
+                let text = &self.texts[start..];
+                match &placeholder.accepts {
+                    Accepts::Listed(values) => expected &= values.iter().any(|value| value == text),
+                    _ => check_type(&template.parts[part].kind, text)?,
+                }
             }
             self.slots[slot] = start..self.texts.len();
         }
@@ -166,59 +166,57 @@ impl KeyBuilder {
     #[inline(always)]
     pub fn emit(&mut self, at: (usize, &Namespace), layout: usize, evictions: &mut Evictions, room: usize) -> Added {
         let template = &at.1.templates[layout];
-        let mut added = Added::default();
         if self.open == 0 {
-            self.push_key(template, &mut evictions.keys, room, &mut added);
+            self.push_key(template, &mut evictions.keys, room)
         } else if self.open & !template.listed_parts() == 0 {
-            self.expand(template, self.open, &mut evictions.keys, room, &mut added);
+            self.expand(template, self.open, &mut evictions.keys, room)
         } else {
-            self.push_pattern(at, layout, evictions, room, &mut added);
+            self.push_pattern(at, layout, evictions, room)
         }
-        added
     }
 
     #[inline(always)]
-    fn push_key(&mut self, template: &Template, keys: &mut KeyList, room: usize, added: &mut Added) {
-        let Ok(()) = keys.try_push(|key| {
-            key.extend_from_slice(template.lead.as_bytes());
-            for (placeholder, slot) in template.placeholders.iter().zip(&self.slots) {
-                key.extend_from_slice(&self.texts.as_bytes()[slot.clone()]);
-                if !placeholder.after.is_empty() {
-                    key.extend_from_slice(placeholder.after.as_bytes());
-                }
+    fn push_key(&mut self, template: &Template, keys: &mut KeyList, room: usize) -> Added {
+        let key = keys.start_key();
+        key.extend_from_slice(template.lead.as_bytes());
+        for (placeholder, slot) in template.placeholders.iter().zip(&self.slots) {
+            key.extend_from_slice(&self.texts.as_bytes()[slot.clone()]);
+            if !placeholder.after.is_empty() {
+                key.extend_from_slice(placeholder.after.as_bytes());
             }
-            Ok::<(), Infallible>(())
-        });
-        let repeated = last_repeats(keys, self.recent_keys);
-        if repeated || added.keys == room {
-            added.overflowed |= !repeated;
-            keys.truncate(keys.len() - 1);
-        } else {
-            added.keys += 1;
-            self.recent_keys += 1;
         }
+        keys.end_key();
+        let repeated = self.recent_keys > 0 && last_repeats(keys, self.recent_keys);
+        if repeated || room == 0 {
+            keys.truncate(keys.len() - 1);
+            return Added { overflowed: !repeated, ..Added::default() };
+        }
+        self.recent_keys += 1;
+        Added { keys: 1, ..Added::default() }
     }
 
-    fn expand(&mut self, template: &Template, open: u64, keys: &mut KeyList, room: usize, added: &mut Added) {
+    #[inline(never)]
+    fn expand(&mut self, template: &Template, open: u64, keys: &mut KeyList, room: usize) -> Added {
         if open == 0 {
-            return self.push_key(template, keys, room, added);
+            return self.push_key(template, keys, room);
         }
-        let part = open.trailing_zeros() as usize;
-        let PartType::Listed(values) = &template.parts[part].kind else { return };
-        let mark = self.mark();
+        let (part, mark, mut added) = (&template.parts[open.trailing_zeros() as usize], self.mark(), Added::default());
+        let PartType::Listed(values) = &part.kind else { return added };
         for choice in 0..values.len() {
-            for (slot, placeholder) in template.placeholders.iter().enumerate().filter(|(_, each)| each.part == part) {
-                if let Accepts::Listed(texts) = &placeholder.accepts {
+            for &slot in &part.slots {
+                if let Accepts::Listed(texts) = &template.placeholders[slot].accepts {
                     self.slots[slot] = self.texts.len()..self.texts.len() + texts[choice].len();
                     self.texts.push_str(&texts[choice]);
                 }
             }
-            self.expand(template, open & (open - 1), keys, room, added);
+            let more = self.expand(template, open & (open - 1), keys, room - added.keys);
+            added = Added { keys: added.keys + more.keys, ..more };
             self.rewind(mark);
             if added.overflowed {
-                return;
+                break;
             }
         }
+        added
     }
 
     #[inline(never)]
@@ -228,28 +226,23 @@ impl KeyBuilder {
         layout: usize,
         evictions: &mut Evictions,
         room: usize,
-        added: &mut Added,
-    ) {
+    ) -> Added {
         if room == 0 {
-            added.overflowed = true;
-            return;
+            return Added { overflowed: true, ..Added::default() };
         }
         let (template, open) = (&namespace.templates[layout], self.open);
         let make_shape = || Arc::new(template.shape(&namespace.name, open));
         let patterns = evictions.patterns_of(self.shapes.entry((index, layout, open)).or_insert_with(make_shape));
-        let Ok(()) = patterns.try_push(|values| {
-            for (_, slot) in
-                template.placeholders.iter().zip(&self.slots).filter(|(each, _)| open >> each.part & 1 == 0)
-            {
-                Pattern::push_value(values, |values| values.extend_from_slice(self.texts[slot.clone()].as_bytes()));
-            }
-            Ok::<(), Infallible>(())
-        });
+        let values = patterns.start_key();
+        for (_, slot) in template.placeholders.iter().zip(&self.slots).filter(|(each, _)| open >> each.part & 1 == 0) {
+            Pattern::push_value(values, &self.texts.as_bytes()[slot.clone()]);
+        }
+        patterns.end_key();
         // A pattern costs far more than a key, so one that an earlier record of the plan added isn't added again.
         if last_repeats(patterns, patterns.len() - 1) {
             patterns.truncate(patterns.len() - 1);
         }
-        added.patterns += 1;
+        Added { patterns: 1, ..Added::default() }
     }
 }
 
@@ -274,7 +267,7 @@ impl Namespace {
 }
 
 /// Whether the last entry equals one of the few before it, of which `candidates` may be looked at.
-#[inline]
+#[inline(always)]
 fn last_repeats(list: &KeyList, candidates: usize) -> bool {
     let last = list.len() - 1;
     (last - candidates.min(REPEAT_WINDOW)..last).any(|earlier| list.get(earlier) == list.get(last))

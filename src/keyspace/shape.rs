@@ -206,7 +206,7 @@ impl<Visit: FnMut(&[u8], Fit)> Search<'_, Visit> {
                 None if text.contains(&VALUE_END) => return,
                 None => {
                     let kept = self.values.len();
-                    Pattern::push_value(self.values, |values| values.extend_from_slice(text));
+                    Pattern::push_value(self.values, text);
                     self.from(index + 1, end, fit);
                     self.values.truncate(kept);
                 }
@@ -224,11 +224,10 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    /// Appends one bound value, which `write` must give as UTF-8.
-    pub fn push_value<T>(values: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
-        let written = write(values);
+    /// Appends one bound value, which must be UTF-8.
+    pub fn push_value(values: &mut Vec<u8>, value: &[u8]) {
+        values.extend_from_slice(value);
         values.push(VALUE_END);
-        written
     }
 }
 

@@ -22,6 +22,8 @@ pub enum PartType {
 pub struct Part {
     pub name: String,
     pub kind: PartType,
+    /// Its places in [`Template::placeholders`].
+    pub slots: Vec<usize>,
 }
 
 /// One `{part|filter}`. A part may have several.
@@ -103,7 +105,7 @@ impl Template {
         }
         let filters: Vec<Filter> = words.map(Filter::parse).collect::<Result<_, _>>()?;
         let part = self.part(name).unwrap_or_else(|| {
-            self.parts.push(Part { name: name.to_owned(), kind: type_of(name) });
+            self.parts.push(Part { name: name.to_owned(), kind: type_of(name), slots: Vec::new() });
             self.parts.len() - 1
         });
         if self.placeholders.len() == MAX_PARTS {
@@ -117,6 +119,7 @@ impl Template {
             PartType::Int => Accepts::Int,
             PartType::Uuid => Accepts::Uuid,
         };
+        self.parts[part].slots.push(self.placeholders.len());
         self.placeholders.push(Placeholder { part, filters, accepts, after: String::new() });
         Ok(())
     }

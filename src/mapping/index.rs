@@ -60,11 +60,12 @@ impl RuleIndex {
     }
 
     /// Every rule that may match, in the order in which they were written.
-    #[inline]
+    #[inline(always)]
     pub fn candidates<'a>(&'a self, event: &Event, scratch: &'a mut Vec<usize>) -> &'a [usize] {
-        if self.paths.is_empty() {
-            return &self.unindexed;
-        }
+        if self.paths.is_empty() { &self.unindexed } else { self.look_up(event, scratch) }
+    }
+
+    fn look_up<'a>(&self, event: &Event, scratch: &'a mut Vec<usize>) -> &'a [usize] {
         scratch.clone_from(&self.unindexed);
         for indexed in &self.paths {
             for scope in event.changes().iter().flat_map(Change::scopes) {

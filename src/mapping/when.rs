@@ -110,10 +110,15 @@ impl Rule {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn applies_to(&self, event: &Event, change: &Change) -> bool {
-        (self.when.is_empty() || change.scopes().any(|scope| self.failed_test(event, scope).is_none()))
+        (self.when.is_empty() || self.passes_tests(event, change))
             && (self.changed.is_empty() || !self.nothing_changed(event, change))
+    }
+
+    #[inline(never)]
+    fn passes_tests(&self, event: &Event, change: &Change) -> bool {
+        change.scopes().any(|scope| self.failed_test(event, scope).is_none())
     }
 
     /// Whether some test passes only because the record can't answer it.
@@ -123,6 +128,7 @@ impl Rule {
             .any(|scope| self.when.iter().any(|test| is_unanswerable(event, &event.start(&test.path, scope))))
     }
 
+    #[inline(never)]
     fn nothing_changed(&self, event: &Event, change: &Change) -> bool {
         let same = |name: &String| match (event.column(&change.old, name), event.column(&change.new, name)) {
             (Found::Value(old), Found::Value(new)) => old.same_as(new),

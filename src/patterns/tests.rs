@@ -12,7 +12,7 @@ fn text(dice: &mut fastrand::Rng) -> String {
 fn values(texts: impl IntoIterator<Item = String>) -> Vec<u8> {
     let mut values = Vec::new();
     for text in texts {
-        Pattern::push_value(&mut values, |values| values.extend(text.bytes()));
+        Pattern::push_value(&mut values, text.as_bytes());
     }
     values
 }

@@ -7,8 +7,11 @@ mod scan;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
+
 use scan::{Fault, Scanned, Scanner};
 
+use super::document::Stored;
 use super::{Document, Kind, MAX_DEPTH, NodeId, Wanted};
 
 pub const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
@@ -49,15 +52,15 @@ pub fn value_length(bytes: &[u8]) -> Result<usize, Error> {
 }
 
 pub fn is_number(text: &str) -> bool {
-    Scanner::new(text.as_bytes()).number(0) == Ok(text.len())
+    text.bytes().next().is_some_and(|first| Scanner::new(text.as_bytes()).number(first, 0) == Ok(text.len()))
 }
 
 /// Adds the wanted part of a JSON text to `document`.
-#[inline]
+#[inline(always)]
 pub fn read(bytes: &[u8], wanted: &Wanted, document: &mut Document, context: &mut Context) -> Result<NodeId, Error> {
     let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
     let text = simdutf8::basic::from_utf8(bytes).map_err(|_| Error::NotUtf8)?;
-    Reader::new(text, document, context).whole(wanted, 0)
+    Reader::storing(text, document, context).whole(wanted, 0)
 }
 
 /// Adds a string, and the JSON in it if a path goes on into it.
@@ -69,11 +72,17 @@ pub(super) fn push_text(
     document: &mut Document,
     context: &mut Context,
 ) -> NodeId {
-    Reader::new(text, document, context).push_as_string(name, wanted, 0)
+    let name = document.store(name);
+    Reader::storing(text, document, context).push_as_string(name, wanted, 0)
 }
+
+/// The name of a root or an item, and the text of an object or list.
+const NOTHING: Stored = 0..0;
 
 struct Reader<'a> {
     text: &'a str,
+    /// Where the document has its copy of `text`. One copy of it all is cheaper than one of each name and value.
+    stored_at: usize,
     scanner: Scanner<'a>,
     document: &'a mut Document,
     context: &'a mut Context,
@@ -87,23 +96,33 @@ impl<'a> AsRef<Scanner<'a>> for Reader<'a> {
 
 impl<'a> Reader<'a> {
     #[inline]
-    fn new(text: &'a str, document: &'a mut Document, context: &'a mut Context) -> Self {
-        Self { text, scanner: Scanner::new(text.as_bytes()), document, context }
+    fn new(text: &'a str, stored_at: usize, document: &'a mut Document, context: &'a mut Context) -> Self {
+        Self { text, stored_at, scanner: Scanner::new(text.as_bytes()), document, context }
     }
 
     #[inline]
+    fn storing(text: &'a str, document: &'a mut Document, context: &'a mut Context) -> Self {
+        Self::new(text, document.store(text).start, document, context)
+    }
+
+    #[inline(always)]
+    fn stored(&self, start: usize, end: usize) -> Stored {
+        self.stored_at + start..self.stored_at + end
+    }
+
+    #[inline(always)]
     fn whole(&mut self, wanted: &Wanted, depth: usize) -> Result<NodeId, Error> {
         let root = self.document.next_id();
-        let read = self.value("", 0, wanted, depth).and_then(|end| match self.scanner.token(end) {
+        let read = self.value(NOTHING, 0, wanted, depth).and_then(|end| match self.scanner.token(end) {
             (_, end) if end == self.text.len() => Ok(root),
             (_, at) => Err(Fault(at)),
         });
         read.inspect_err(|_| self.document.truncate(root)).map_err(|fault| self.scanner.error(fault))
     }
 
-    #[inline(always)]
-    fn push_as_string(&mut self, name: &str, wanted: &Wanted, depth: usize) -> NodeId {
-        let id = self.document.push(name, Kind::Text, self.text);
+    #[inline(never)]
+    fn push_as_string(&mut self, name: Stored, wanted: &Wanted, depth: usize) -> NodeId {
+        let id = self.document.push_stored(name, Kind::Text, self.stored(0, self.text.len()));
         // A string that only looks like JSON is still a string; a path into it finds nothing.
         if wanted.continues()
             && self.text.trim_start().starts_with(['{', '[', '"'])
@@ -114,36 +133,40 @@ impl<'a> Reader<'a> {
         id
     }
 
-    fn value(&mut self, name: &str, at: usize, wanted: &Wanted, depth: usize) -> Scanned {
+    #[inline(always)]
+    fn value(&mut self, name: Stored, at: usize, wanted: &Wanted, depth: usize) -> Scanned {
         let (first, at) = self.scanner.token(at);
-        let (kind, end) = match first {
-            b'"' => return self.string(name, at + 1, wanted, depth),
+        let (kind, start, end) = match first {
+            b'"' => match self.scanner.string(at + 1)? {
+                (end, false) if !wanted.continues() => (Kind::Text, at + 1, end - 1),
+                (end, escaped) => {
+                    self.string(name, at + 1..end - 1, escaped, wanted, depth);
+                    return Ok(end);
+                }
+            },
+            ..=b'9' => (Kind::Number, at, self.scanner.number(first, at)?),
             b'{' if wanted.repeats => return self.repeated_object(name, at, wanted, depth),
             b'{' => return self.object(name, at + 1, wanted, depth + 1),
             b'[' => return self.list(name, at, wanted, depth),
-            b't' => (Kind::Bool, self.scanner.word(at, b"true")?),
-            b'f' => (Kind::Bool, self.scanner.word(at, b"false")?),
-            b'n' => (Kind::Null, self.scanner.word(at, b"null")?),
-            _ => (Kind::Number, self.scanner.number(at)?),
+            b't' | b'f' => (Kind::Bool, at, self.scanner.word(at)?),
+            _ => (Kind::Null, at, self.scanner.word(at)?),
         };
-        self.document.push(name, kind, &self.text[at..end]);
-        Ok(end)
+        self.document.push_stored(name, kind, self.stored(start, end));
+        Ok(end + usize::from(kind == Kind::Text))
     }
 
-    #[inline(always)]
-    fn string(&mut self, name: &str, at: usize, wanted: &Wanted, depth: usize) -> Scanned {
-        let (end, escaped) = self.scanner.string(at)?;
-        let push = |reader: &mut Self, text: Option<&str>| match text {
-            Some(text) => Reader::new(text, reader.document, reader.context).push_as_string(name, wanted, depth),
-            None => reader.document.push(name, Kind::Binary, ""),
-        };
-        let text = &self.text[at..end - 1];
-        if escaped {
-            self.unescaped(text, push);
-        } else {
-            push(self, Some(text));
+    /// Adds a string that has escapes, or that a path goes on into.
+    #[inline(never)]
+    fn string(&mut self, name: Stored, inside: Range<usize>, escaped: bool, wanted: &Wanted, depth: usize) {
+        let (stored_at, text) = (self.stored_at + inside.start, &self.text[inside]);
+        if !escaped {
+            Reader::new(text, stored_at, self.document, self.context).push_as_string(name, wanted, depth);
+            return;
         }
-        Ok(end)
+        self.unescaped(text, |reader, text| match text {
+            Some(text) => Reader::storing(text, reader.document, reader.context).push_as_string(name, wanted, depth),
+            None => reader.document.push_stored(name, Kind::Binary, NOTHING),
+        });
     }
 
     #[inline(never)]
@@ -157,9 +180,9 @@ impl<'a> Reader<'a> {
     }
 
     #[inline(never)]
-    fn object(&mut self, name: &str, at: usize, wanted: &Wanted, depth: usize) -> Scanned {
+    fn object(&mut self, name: Stored, at: usize, wanted: &Wanted, depth: usize) -> Scanned {
         let (text, bytes) = (self.text, self.text.as_bytes());
-        let id = self.document.push(name, Kind::Object, "");
+        let id = self.document.push_stored(name, Kind::Object, NOTHING);
         let unwraps = self.context.unwraps;
         let mut width = 0;
         let end = scan::members(self, at, depth, b'}', |reader, at| {
@@ -170,11 +193,19 @@ impl<'a> Reader<'a> {
             let may_label = unwraps && width == 1;
             if escaped {
                 reader.unescaped(&text[start..end - 1], move |reader, name| match name {
-                    Some(name) => reader.field(name, at, wanted, depth, may_label),
+                    Some(name) => {
+                        let stored = reader.document.store(name);
+                        reader.field(stored, wanted_in(wanted, name.as_bytes(), may_label), at, depth)
+                    }
                     None => reader.scanner.value(at, depth),
                 })
             } else if may_label || wanted.may_want(end - 1 - start, bytes[start]) {
-                reader.field(&text[start..end - 1], at, wanted, depth, may_label)
+                reader.field(
+                    reader.stored(start, end - 1),
+                    wanted_in(wanted, &bytes[start..end - 1], may_label),
+                    at,
+                    depth,
+                )
             } else {
                 reader.scanner.value(at, depth)
             }
@@ -184,32 +215,33 @@ impl<'a> Reader<'a> {
         if width > MAX_KEPT_FIELDS && !wanted.keeps_everything() && kept() > MAX_KEPT_FIELDS {
             return Err(scan::TOO_WIDE);
         }
-        if unwraps && width == 1 && self.document.node(id).children().any(|only| is_type_label(only.name())) {
+        if unwraps && width == 1 && self.document.node(id).children().any(|only| is_type_label(only.name().as_bytes()))
+        {
             self.document.rewrite(id, Kind::Wrapper, "");
         }
         Ok(end)
     }
 
-    #[inline(never)]
-    fn field(&mut self, name: &str, at: usize, object: &Wanted, depth: usize, may_label: bool) -> Scanned {
-        let labelled = || (may_label && is_type_label(name)).then_some(object);
-        match object.named(name).or_else(labelled).or_else(|| object.field(name)) {
+    #[inline(always)]
+    fn field(&mut self, name: Stored, wanted: Option<&Wanted>, at: usize, depth: usize) -> Scanned {
+        match wanted {
             Some(wanted) => self.value(name, at, wanted, depth),
             None => self.scanner.value(at, depth),
         }
     }
 
     #[inline(never)]
-    fn list(&mut self, name: &str, at: usize, wanted: &Wanted, depth: usize) -> Scanned {
-        let id = self.document.push(name, Kind::List, "");
+    fn list(&mut self, name: Stored, at: usize, wanted: &Wanted, depth: usize) -> Scanned {
+        let id = self.document.push_stored(name, Kind::List, NOTHING);
         let Some(item) = wanted.item() else { return self.scanner.value(at, depth) };
-        let end = scan::members(self, at + 1, depth + 1, b']', |reader, at| reader.value("", at, item, depth + 1))?;
+        let end =
+            scan::members(self, at + 1, depth + 1, b']', |reader, at| reader.value(NOTHING, at, item, depth + 1))?;
         self.document.close(id, 0);
         Ok(end)
     }
 
     #[inline(never)]
-    fn repeated_object(&mut self, name: &str, at: usize, wanted: &Wanted, depth: usize) -> Scanned {
+    fn repeated_object(&mut self, name: Stored, at: usize, wanted: &Wanted, depth: usize) -> Scanned {
         let Context { repeated, repeated_is_new, .. } = self.context;
         if repeated.is_empty() || !self.text[at..].starts_with(repeated.as_str()) {
             self.text[at..self.scanner.value(at, depth)?].clone_into(repeated);
@@ -218,16 +250,23 @@ impl<'a> Reader<'a> {
         if wanted.continues() {
             return self.object(name, at + 1, wanted, depth + 1);
         }
-        self.document.push(name, Kind::Object, "");
+        self.document.push_stored(name, Kind::Object, NOTHING);
         Ok(at + repeated.len())
     }
 }
 
+/// What is wanted of an object's field. What lies under a type label stands for the object itself.
+#[inline(always)]
+fn wanted_in<'w>(object: &'w Wanted, name: &[u8], may_label: bool) -> Option<&'w Wanted> {
+    let labelled = || (may_label && is_type_label(name)).then_some(object);
+    object.named(name).or_else(labelled).or_else(|| object.unnamed_field())
+}
+
 /// The names under which MongoDB's extended JSON and Avro's JSON encoding put a value to state its type.
-fn is_type_label(name: &str) -> bool {
-    let is_record_name =
-        || name.rsplit_once('.').is_some_and(|(_, last)| last.starts_with(|first: char| first.is_ascii_uppercase()));
-    matches!(name, "$oid" | "$numberLong" | "$numberInt" | "$numberDouble" | "$numberDecimal" | "$uuid" | "$date")
-        || matches!(name, "string" | "int" | "long" | "float" | "double" | "boolean" | "bytes" | "array" | "map")
-        || is_record_name()
+fn is_type_label(name: &[u8]) -> bool {
+    let after_last_dot = || name.get(name.iter().rposition(|byte| *byte == b'.')? + 1);
+    matches!(name, b"$oid" | b"$numberLong" | b"$numberInt" | b"$numberDouble" | b"$numberDecimal" | b"$uuid" | b"$date")
+        || matches!(name, b"string" | b"int" | b"long" | b"float" | b"double" | b"boolean" | b"bytes" | b"array" | b"map")
+        // A record's full name.
+        || after_last_dot().is_some_and(u8::is_ascii_uppercase)
 }

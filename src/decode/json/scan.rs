@@ -62,14 +62,21 @@ impl<'a> Scanner<'a> {
 
     /// The next byte that isn't white space, and its position.
     #[inline(always)]
-    pub fn token(&self, mut at: usize) -> (u8, usize) {
-        loop {
-            let next = self.byte(at);
-            if next > b' ' || !matches!(next, b' ' | b'\n' | b'\r' | b'\t') {
-                return (next, at);
-            }
+    pub fn token(&self, at: usize) -> (u8, usize) {
+        match self.byte(at) {
+            next @ b'!'.. => (next, at),
+            // Many writers put one space after each comma and colon.
+            b' ' if self.byte(at + 1) > b' ' => (self.byte(at + 1), at + 1),
+            _ => self.token_after_spaces(at),
+        }
+    }
+
+    #[inline(never)]
+    fn token_after_spaces(&self, mut at: usize) -> (u8, usize) {
+        while matches!(self.byte(at), b' ' | b'\n' | b'\r' | b'\t') {
             at += 1;
         }
+        (self.byte(at), at)
     }
 
     #[inline(always)]
@@ -77,7 +84,6 @@ impl<'a> Scanner<'a> {
         if self.byte(at) == expected {
             return Ok(at + 1);
         }
-        std::hint::cold_path();
         match self.token(at) {
             (next, at) if next == expected => Ok(at + 1),
             (_, at) => Err(Fault(at)),
@@ -134,7 +140,7 @@ impl<'a> Scanner<'a> {
     fn digits(&self, start: usize) -> Scanned {
         let mut at = start;
         // Eight at a time, as a loop's exit on each number's length would be mispredicted.
-        if let Some(word) = self.bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        while let Some(word) = self.bytes.get(at..).and_then(<[u8]>::first_chunk) {
             const EACH: u64 = u64::MAX / 255;
             let values = u64::from_le_bytes(*word) ^ (EACH * 0x30);
             let others = (values.wrapping_add(EACH * 0x76) | values) & (EACH * 0x80);
@@ -150,29 +156,37 @@ impl<'a> Scanner<'a> {
         if at > start { Ok(at) } else { Err(Fault(at)) }
     }
 
+    /// The number whose first byte is `first`.
     #[inline(always)]
-    pub fn number(&self, mut at: usize) -> Scanned {
-        if !matches!(self.byte(at), b'1'..=b'9') {
-            at += usize::from(self.byte(at) == b'-');
-            at = if self.byte(at) == b'0' { at + 1 } else { self.digits(at)? };
-        } else {
-            at = self.digits(at)?;
+    pub fn number(&self, first: u8, mut at: usize) -> Scanned {
+        at = match first {
+            b'1'.. => self.digits(at)?,
+            b'0' => at + 1,
+            b'-' if self.byte(at + 1) == b'0' => at + 2,
+            b'-' => self.digits(at + 1)?,
+            _ => return Err(Fault(at)),
+        };
+        let mut next = self.byte(at);
+        if next == b',' {
+            return Ok(at);
         }
-        if self.byte(at) == b'.' {
+        if next == b'.' {
             at = self.digits(at + 1)?;
+            next = self.byte(at);
         }
-        if self.byte(at) | 0x20 == b'e' {
+        if next | 0x20 == b'e' {
             at = self.digits(at + 1 + usize::from(matches!(self.byte(at + 1), b'+' | b'-')))?;
         }
         Ok(at)
     }
 
+    /// `true`, `false` or `null`.
     #[inline(always)]
-    pub fn word<const LENGTH: usize>(&self, at: usize, word: &[u8; LENGTH]) -> Scanned {
-        match self.bytes[at..].first_chunk() {
-            Some(found) if found == word => Ok(at + LENGTH),
-            None if word.starts_with(&self.bytes[at..]) => Err(Fault(self.bytes.len())),
-            _ => Err(Fault(at)),
+    pub fn word(&self, at: usize) -> Scanned {
+        match &self.bytes[at..] {
+            [b't', b'r', b'u', b'e', ..] | [b'n', b'u', b'l', b'l', ..] => Ok(at + 4),
+            [b'f', b'a', b'l', b's', b'e', ..] => Ok(at + 5),
+            rest => Err(Fault(if is_start_of_word(rest) { self.bytes.len() } else { at })),
         }
     }
 
@@ -181,12 +195,10 @@ impl<'a> Scanner<'a> {
     pub fn value(&mut self, at: usize, depth: usize) -> Scanned {
         match self.token(at) {
             (b'"', at) => Ok(self.string(at + 1)?.0),
-            (..=b'9', at) => self.number(at),
+            (first @ ..=b'9', at) => self.number(first, at),
             (b'{', at) => self.object(at + 1, depth + 1),
             (b'[', at) => self.list(at + 1, depth + 1),
-            (b't', at) => self.word(at, b"true"),
-            (b'f', at) => self.word(at, b"false"),
-            (_, at) => self.word(at, b"null"),
+            (_, at) => self.word(at),
         }
     }
 
@@ -235,6 +247,11 @@ pub fn members<'a, Owner: AsRef<Scanner<'a>>>(
         }
         at += 1;
     }
+}
+
+#[cold]
+fn is_start_of_word(rest: &[u8]) -> bool {
+    ["true", "false", "null"].iter().any(|word| word.as_bytes().starts_with(rest))
 }
 
 #[inline(always)]

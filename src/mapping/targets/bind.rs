@@ -2,13 +2,14 @@
 
 use super::gap::Gap;
 use super::{ITEM_WORK, Run, TargetOutcome};
-use crate::decode::{Found, Kind, Node, Path, Root, Scope, Step, Unknown};
-use crate::keyspace::{Input, Misfit, PartType, Template};
+use crate::decode::{Found, Kind, Node, Path, Root, Scope, Step, Unknown, is_placeholder};
+use crate::keyspace::{Input, Misfit, Namespace, PartType, Template};
 use crate::mapping::rule::{Binding, Lookup, Missing, Target};
 
 pub struct Binder<'r, 'a> {
     pub run: &'r mut Run<'a>,
     pub target: &'a Target,
+    pub namespace: &'a Namespace,
     pub template: &'a Template,
     pub bindings: &'a [Binding],
     pub scope: Scope<'a>,
@@ -28,38 +29,61 @@ struct Search<'a> {
 }
 
 impl<'a> Binder<'_, 'a> {
-    /// Binds the parts from `part` on.
-    pub fn bind_from(&mut self, part: usize) {
-        match self.bindings.get(part) {
-            None => self.emit(),
-            Some(Binding::Every) => self.leave_open(part),
-            Some(Binding::Const(text)) => self.give(part, text),
-            Some(Binding::Lookup(lookup)) => self.look_up(part, lookup),
+    /// Binds the parts from `part` on. Most have just one value, and need no search.
+    #[inline(always)]
+    pub fn bind_from(&mut self, mut part: usize) {
+        let mark = self.run.tally.builder.mark();
+        loop {
+            match self.bindings.get(part) {
+                None => break self.emit(),
+                Some(Binding::Every) => self.run.tally.builder.leave_open(part),
+                Some(Binding::Const(text)) => self.give(part, text),
+                Some(Binding::Lookup(lookup)) if self.bind_sole_value(part, lookup) => {}
+                Some(Binding::Lookup(lookup)) => break self.search(part, lookup),
+            }
+            part += 1;
         }
+        self.run.tally.builder.rewind(mark);
+    }
+
+    #[inline(never)]
+    fn bind_after(&mut self, part: usize) {
+        self.bind_from(part + 1);
+    }
+
+    /// False if the part has several values, or none that fits.
+    #[inline(always)]
+    fn bind_sole_value(&mut self, part: usize, lookup: &'a Lookup) -> bool {
+        let [path] = &lookup.paths[..] else { return false };
+        let start = self.run.reader.event().start(path, self.scope);
+        let Found::Value(mut node) = start.found else { return false };
+        for step in start.steps {
+            let Some(next) = node.step(step) else { return false };
+            node = next;
+        }
+        !start.doubtful && self.bind_value(part, lookup, path, node.plain()).is_ok()
     }
 
     #[inline(always)]
     fn emit(&mut self) {
-        let Target { namespace: index, layout, .. } = *self.target;
-        let namespace = &self.run.keyspace.namespaces()[index];
         if let Some((part, path, gap)) = self.failure {
             return self.run.reject_gap(path, gap, &self.purpose(part));
         }
         let room = self.run.tally.room();
-        let added = self.run.tally.builder.emit((index, namespace), layout, self.run.plan.namespace(index), room);
+        let Target { namespace: index, layout, .. } = *self.target;
+        let added = self.run.tally.builder.emit((index, self.namespace), layout, self.run.plan.namespace(index), room);
         self.run.note_added(added);
         self.run.spend(self.run.tally.builder.mark() * added.keys.max(1));
     }
 
     #[cold]
     fn purpose(&self, part: usize) -> String {
-        let namespace = &self.run.keyspace.namespaces()[self.target.namespace].name;
-        format!("part `{}` of `{namespace}`", self.template.parts[part].name)
+        format!("part `{}` of `{}`", self.template.parts[part].name, self.namespace.name)
     }
 
     fn leave_open(&mut self, part: usize) {
         self.run.tally.builder.leave_open(part);
-        self.bind_from(part + 1);
+        self.bind_after(part);
     }
 
     #[inline(never)]
@@ -69,22 +93,17 @@ impl<'a> Binder<'_, 'a> {
 
     #[inline(always)]
     fn bind(&mut self, part: usize, input: Input) -> Result<(), Misfit> {
-        let mark = self.run.tally.builder.mark();
-        let bound = self.run.tally.builder.bind(self.template, part, input).map(|is_listed| {
-            if !is_listed {
-                let purpose = self.purpose(part);
-                self.run.notice(|| {
-                    format!("a value for {purpose} isn't in its list, which is out of date; its key is deleted")
-                });
-            }
-            self.bind_from(part + 1);
-        });
-        self.run.tally.builder.rewind(mark);
-        bound
+        if !self.run.tally.builder.bind(self.template, part, input)? {
+            let purpose = self.purpose(part);
+            self.run.notice(|| {
+                format!("a value for {purpose} isn't in its list, which is out of date; its key is deleted")
+            });
+        }
+        Ok(())
     }
 
-    #[inline(always)]
-    fn look_up(&mut self, part: usize, lookup: &'a Lookup) {
+    #[inline(never)]
+    fn search(&mut self, part: usize, lookup: &'a Lookup) {
         let mut search = Search { part, lookup, path: &lookup.paths[0], found_any: false, gap: None };
         for path in &lookup.paths {
             search.path = path;
@@ -113,16 +132,21 @@ impl<'a> Binder<'_, 'a> {
             }
             found = found.step(step);
         }
-        let used = match found {
-            Found::Value(node) => self.use_value(search, node.plain()),
+        let mark = self.run.tally.builder.mark();
+        let bound = match found {
+            Found::Value(node) => self.bind_value(search.part, search.lookup, search.path, node.plain()),
             Found::Absent(within) => Err(Gap::Absent(within)),
             Found::NoRow => Err(Gap::NoRow),
             Found::Unknown(why) => Err(Gap::Unknown(why)),
         };
-        match used {
-            Ok(()) => search.found_any = true,
+        match bound {
+            Ok(()) => {
+                search.found_any = true;
+                self.bind_after(search.part);
+            }
             Err(gap) => self.note_gap(search, gap),
         }
+        self.run.tally.builder.rewind(mark);
     }
 
     /// A list that an earlier part is going through offers only the item in hand, which keeps parts paired.
@@ -144,14 +168,13 @@ impl<'a> Binder<'_, 'a> {
     }
 
     #[inline(always)]
-    fn use_value(&mut self, search: &Search<'a>, node: Node<'a>) -> Result<(), Gap<'a>> {
-        let Search { part, lookup, path, .. } = *search;
+    fn bind_value(&mut self, part: usize, lookup: &Lookup, path: &Path, node: Node<'a>) -> Result<(), Gap<'a>> {
         let mut text = match (node.scalar(), node.kind()) {
-            (Some(_), _) if node.is_placeholder() => return Err(Gap::Unknown(Unknown::Placeholder)),
+            (Some(text), _) if is_placeholder(text) => return Err(Gap::Unknown(Unknown::Placeholder)),
             (Some(text), _) => text,
             (None, Kind::Null) => return Err(Gap::Null),
             (None, Kind::Binary) => return Err(Gap::NotUtf8),
-            (None, Kind::List) => return self.use_list(part, node),
+            (None, Kind::List) => return self.bind_list(part, node),
             (None, _) => return Err(Gap::NotText),
         };
         self.run.tally.work += text.len();
@@ -171,7 +194,7 @@ impl<'a> Binder<'_, 'a> {
     }
 
     #[inline(never)]
-    fn use_list(&mut self, part: usize, list: Node<'a>) -> Result<(), Gap<'a>> {
+    fn bind_list(&mut self, part: usize, list: Node<'a>) -> Result<(), Gap<'a>> {
         let items: Vec<&str> = list
             .children()
             .map(|item| item.plain().scalar())
@@ -212,7 +235,10 @@ impl<'a> Binder<'_, 'a> {
                 None if self.run.reader.event().form == crate::decode::Form::Tombstone => Missing::Skip,
                 None => Missing::Reject,
             },
-            (_, Some(default)) => return self.give(part, default),
+            (_, Some(default)) => {
+                self.give(part, default);
+                return self.bind_after(part);
+            }
         };
         match policy {
             Missing::Skip => self.run.count(TargetOutcome::Skipped),
@@ -220,7 +246,7 @@ impl<'a> Binder<'_, 'a> {
             Missing::Reject => {
                 let earlier = self.failure;
                 self.failure = earlier.or(Some((part, path, gap)));
-                self.bind_from(part + 1);
+                self.bind_after(part);
                 self.failure = earlier;
             }
         }

@@ -60,11 +60,14 @@ impl Tally {
         Self { counts: vec![[0; 3]; rules], lists_fields, ..Self::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn start_record(&mut self) {
         (self.keys, self.patterns, self.work, self.exhausted) = (0, 0, 0, false);
-        self.rejections.clear();
-        self.notices.clear();
+        if !self.rejections.is_empty() || !self.notices.is_empty() {
+            std::hint::cold_path();
+            self.rejections.clear();
+            self.notices.clear();
+        }
     }
 
     #[inline]
@@ -88,7 +91,10 @@ impl<'a> Run<'a> {
     pub fn apply(mut self) -> bool {
         let (rule, event) = (self.rule, self.reader.event());
         let mut matched = false;
-        for change in event.changes().iter().filter(|change| rule.applies_to(event, change)) {
+        for change in event.changes() {
+            if !rule.applies_to(event, change) {
+                continue;
+            }
             matched = true;
             match (&event.form, &event.key_error) {
                 (_, Some(reason)) if rule.when.iter().any(|test| test.path.root == Root::Key) => {
@@ -118,7 +124,9 @@ impl<'a> Run<'a> {
                     rule.targets.iter().filter(is_safe).for_each(|target| self.evict(target, change));
                 }
                 _ => {
-                    rule.targets.iter().for_each(|target| self.evict(target, change));
+                    for target in &rule.targets {
+                        self.evict(target, change);
+                    }
                     self.evict_keys(change);
                 }
             }
@@ -129,12 +137,14 @@ impl<'a> Run<'a> {
     #[inline(always)]
     fn evict(&mut self, target: &'a Target, change: &'a Change) {
         let Some(bindings) = &target.bindings else { return self.evict_whole(target.namespace) };
-        let template = &self.keyspace.namespaces()[target.namespace].templates[target.layout];
+        let namespace = &self.keyspace.namespaces()[target.namespace];
+        let template = &namespace.templates[target.layout];
         self.tally.builder.start(template);
-        for (image, scope) in change.scopes().enumerate() {
-            if !self.tally.exhausted && (image == 0 || target.reads(Root::Data)) {
-                Binder { run: self, target, template, bindings, scope, failure: None }.bind_from(0);
-            }
+        let (mut scope, mut second) = change.first_and_second_scope();
+        while !self.tally.exhausted {
+            Binder { run: self, target, namespace, template, bindings, scope, failure: None }.bind_from(0);
+            let Some(next) = second.take().filter(|_| target.reads(Root::Data)) else { break };
+            scope = next;
         }
     }
 
@@ -209,7 +219,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn note_added(&mut self, added: Added) {
         self.tally.keys += added.keys;
         self.tally.patterns += added.patterns;
