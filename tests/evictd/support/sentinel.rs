@@ -1,4 +1,6 @@
-use super::{Cache, Node, Redis, eventually, wait_until};
+use std::collections::HashMap;
+
+use super::{Cache, Node, Redis, wait_until};
 
 const NAME: &str = "cache";
 
@@ -36,8 +38,14 @@ impl Sentinel {
     /// Promotes the replica, whether or not the primary lives and whatever the replica has missed.
     pub fn fail_over(&self) {
         let replica = self.replica().node;
-        eventually("Sentinel starts the failover", || self.sentinel.try_query::<()>(&["SENTINEL", "FAILOVER", NAME]));
-        wait_until("the replica is the primary", || self.primary().node == replica);
+        // Sentinel may accept the order and then abandon it, and refuses another while one is under way.
+        wait_until("the replica is the primary", || {
+            let state: HashMap<String, String> = self.sentinel.query(&format!("SENTINEL MASTER {NAME}"));
+            if !state["flags"].contains("failover_in_progress") && state["port"] != replica.port.to_string() {
+                self.sentinel.try_query::<()>(&["SENTINEL", "FAILOVER", NAME]).ok();
+            }
+            self.primary().node == replica
+        });
         replica.resume_replicating();
     }
 }
