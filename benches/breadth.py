@@ -5,6 +5,8 @@ import json
 import subprocess
 import tempfile
 import time
+import uuid
+from itertools import pairwise
 from pathlib import Path
 
 import contenders
@@ -13,23 +15,18 @@ from measure import cpu_seconds, heading, metric, peak_mib, reader_rates, row, s
 from servers import Kafka, Redis, free_port, wait_until
 from workloads import SCHEMA_FILES, Workload, workloads
 
-NAMESPACES = {
-    "things": {"key": "things:{id}", "ttl": "15m"},
-    "by-email": {"key": "by-email:{email|lower|sha256:16}", "ttl": "15m"},
-}
+SCALES = [1, 10]
 
 
-def produce(kafka: Kafka, topic: str, work: Workload) -> None:
-    kafka.create_topic(topic, work.partitions)
+def produce(kafka: Kafka, topic: str, work: Workload, numbers: range) -> None:
     sizes = {"batch.size": str(64 << 10), "message.max.bytes": str(8 << 20), "sticky.partitioning.linger.ms": "0"}
     producer = Producer(
         {"bootstrap.servers": kafka.brokers, "compression.type": work.compression, "linger.ms": "100"} | sizes
     )
-    for number in range(work.events):
-        producer.produce(topic, work.value(number))
-        if number % (work.events // 40) == 0:
-            producer.flush()
-    producer.flush()
+    for start in numbers[:: work.events // 40]:
+        for number in range(start, min(start + work.events // 40, numbers.stop)):
+            producer.produce(topic, work.value(number))
+        producer.flush()
 
 
 def tls_options(folder: Path, port: int) -> list[str]:
@@ -52,33 +49,40 @@ def time_worker(command: list[str], port: int, events: int, **addresses: object)
         return read / seconds, read / cpu, peak_mib(process.pid)
 
 
+def time_workload(work: Workload, kafka: Kafka, redis_port: int, folder: Path, scales: list[int]) -> None:
+    topic, port, mappings = f"topic-{uuid.uuid4()}", free_port(), folder / "mappings.yml"
+    rules = {f"rule-{n}": {"topic": topic} | rule for n, rule in enumerate(work.rules)}
+    mappings.write_text(json.dumps({"namespaces": work.namespaces, "rules": rules}))
+    command = contenders.evictd(mappings, port)
+    if work.tls:
+        command = [word.replace("redis://", "rediss://") for word in command] + [f"--config={folder}/tls.yaml"]
+    kafka.create_topic(topic, work.partitions)
+    cells: list[object] = [work.name, len(work.value(work.events))]
+    for produced, events in pairwise([0, *(scale * work.events for scale in scales)]):
+        produce(kafka, topic, work, range(produced, events))
+        rate, per_cpu, peak = time_worker(command, port, events, brokers=kafka.brokers, redis_port=redis_port)
+        cells += [rate, peak]
+    with started(contenders.ceiling(topic), brokers=kafka.brokers, events=events) as reader:
+        _, bare = reader_rates(reader)
+    row([*cells, per_cpu, f"{bare / per_cpu:.1f}x"])
+    kafka.admin.delete_topics([topic])[topic].result(30)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="run the workloads whose names hold one of these")
-    parser.add_argument("--scale", type=int, default=1, help="multiplies each backlog")
+    parser.add_argument("--scales", type=int, nargs="+", default=SCALES, help="rising multiples of each backlog")
     options = parser.parse_args()
-    folder, tls_port = Path(tempfile.mkdtemp(prefix="evictd-bench-")), free_port()
-    for name, text in SCHEMA_FILES.items():
-        (folder / name).write_text(text)
-    heading("backlog", "bytes", "events/s", "per CPU-second", "CPU against a bare read", "peak MiB")
-    with Kafka() as kafka, Redis(*tls_options(folder, tls_port)) as cache:
-        for number, work in enumerate(workloads()):
-            if options.only and not any(part in work.name for part in options.only):
-                continue
-            topic, port, mappings = f"topic-{number}", free_port(), folder / "mappings.yml"
-            work.events *= options.scale
-            produce(kafka, topic, work)
-            rules = {f"rule-{n}": {"topic": topic} | rule for n, rule in enumerate(work.rules)}
-            mappings.write_text(json.dumps({"namespaces": NAMESPACES, "rules": rules}))
-            command = contenders.evictd(mappings, port)
-            if work.tls:
-                command = [word.replace("redis://", "rediss://") for word in command] + [f"--config={folder}/tls.yaml"]
-            with started(contenders.ceiling(topic), brokers=kafka.brokers, events=work.events) as reader:
-                _, bare = reader_rates(reader)
-            redis_port = tls_port if work.tls else cache.port
-            rate, per_cpu, peak = time_worker(command, port, work.events, brokers=kafka.brokers, redis_port=redis_port)
-            row([work.name, len(work.value(work.events)), rate, per_cpu, f"{bare / per_cpu:.1f}x", peak])
-            kafka.admin.delete_topics([topic])[topic].result(30)
+    by_scale = [f"{figure}, {scale}x" for scale in options.scales for figure in ["events/s", "peak MiB"]]
+    heading("backlog", "bytes", *by_scale, "per CPU-second", "CPU against a bare read")
+    with tempfile.TemporaryDirectory(prefix="evictd-bench-") as name:
+        folder, tls_port = Path(name), free_port()
+        for file, text in SCHEMA_FILES.items():
+            (folder / file).write_text(text)
+        with Kafka() as kafka, Redis(*tls_options(folder, tls_port)) as cache:
+            for work in workloads():
+                if not options.only or any(part in work.name for part in options.only):
+                    time_workload(work, kafka, tls_port if work.tls else cache.port, folder, options.scales)
 
 
 if __name__ == "__main__":

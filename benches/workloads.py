@@ -18,6 +18,11 @@ PROTO = (
     + "".join(f"string text{n} = {n + 2}; " for n in range(10))
     + "}"
 )
+NAMESPACES = {
+    "things": {"key": "things:{id}", "ttl": "15m"},
+    "by-email": {"key": "by-email:{email|lower|sha256:16}", "ttl": "15m"},
+}
+MANY_NAMESPACES = {f"kind{kind}": {"key": f"kind{kind}:{{id}}", "ttl": "15m"} for kind in range(1000)}
 SCHEMA_FILES = {"thing.avsc": json.dumps(AVRO), "thing.proto": PROTO}
 
 
@@ -27,6 +32,7 @@ class Workload:
     events: int
     value: Callable[[int], bytes]
     rules: list[dict[str, Any]] = field(default_factory=lambda: [{"evict": BY_ID}])
+    namespaces: dict[str, dict[str, str]] = field(default_factory=NAMESPACES.copy)
     compression: str = "lz4"
     partitions: int = 6
     tls: bool = False
@@ -112,6 +118,11 @@ def workloads() -> Iterator[Workload]:
     typed = [numbered(f'{{"type":"kind{kind}",{some},"id":#}}') for kind in range(1000)]
     rules = [{"when": {"data.type": f"kind{kind}"}, "evict": BY_ID} for kind in range(1000)]
     yield Workload("1,000 rules", million, lambda n: typed[n % 1000](n), rules)
+    spread = [rule | {"evict": [{f"kind{kind}": {"id": "data.id"}}]} for kind, rule in enumerate(rules)]
+    yield Workload("1,000 rules, a namespace each", million, lambda n: typed[n % 1000](n), spread, MANY_NAMESPACES)
+    carrying = [numbered(f'{{{some},"stale":"kind{kind}:#"}}') for kind in range(1000)]
+    whole = [{"keys": "data.stale"}]
+    yield Workload("whole keys of 1,000 namespaces", million, lambda n: carrying[n % 1000](n), whole, MANY_NAMESPACES)
     yield Workload("99% ignored", 3 * million, lambda n: typed[n % 100](n), rules[:1])
     yield Workload("1 partition", million, usual, partitions=1)
     yield Workload("500 partitions", million, usual, partitions=500)
