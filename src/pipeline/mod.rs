@@ -26,7 +26,7 @@ use futures_util::{FutureExt, StreamExt};
 
 pub use index::LiveIndex;
 pub use intake::{Intake, Reporting};
-pub use outlet::{Outlet, Round};
+pub use outlet::Outlet;
 pub use pace::{Metered, Pace};
 pub use ranges::Range;
 pub use sink::{Sink, Sweeps};
@@ -42,6 +42,7 @@ use crate::plan::Evictions;
 use crate::registry::Registry;
 use crate::telemetry::EventTimes;
 use intake::Batch;
+use outlet::Round;
 use schemas::Schemas;
 
 /// The most that may wait for a second delete. When it is full, reading waits; the records then
@@ -220,16 +221,14 @@ impl Pipeline {
         for namespace in fed.collect::<std::collections::BTreeSet<_>>() {
             let namespace = &mappings.keyspace().namespaces()[namespace];
             let mut evictions = Evictions::default();
-            namespace.shapes().iter().for_each(|shape| evictions.patterns_of(shape).push(b""));
+            namespace.plan_whole(&mut evictions);
             whole.push((self.sink.tallies().of(&namespace.name), evictions));
             wait = wait.max(namespace.again_after.unwrap_or_default());
         }
         let (batch, sink) = (self.ledger.heal(partitions), through.clone());
         let sweep = async move {
             tokio::time::sleep(wait).await;
-            let swept = sink.patterns(&whole, Round::First);
-            sink.hurry();
-            futures_util::future::OptionFuture::from(swept).await;
+            sink.evict_now(whole).await;
         };
         self.expect(vec![batch], sweep.boxed(), EventTimes::default());
         self.ledger.acked(batch);
@@ -242,20 +241,18 @@ impl Pipeline {
         }
     }
 
-    /// Pays the one acknowledgement that each batch is owed. Exact keys never wait for patterns.
+    /// Pays the one acknowledgement that each batch is owed.
     fn send(
         &mut self,
         batches: Vec<BatchId>,
         evictions: Vec<(Arc<Tally>, Evictions)>,
         round: Round,
-        [key_events, pattern_events]: [EventTimes; 2],
+        events: [EventTimes; 2],
     ) {
-        if let Some(swept) = self.sink.patterns(&evictions, round) {
-            self.expect(batches.clone(), swept, pattern_events);
-        }
-        let keys = evictions.into_iter().map(|(tally, evictions)| (tally, evictions.keys));
-        if let Some(deleted) = self.sink.outlet().delete(keys, round) {
-            self.expect(batches.clone(), deleted, key_events);
+        for (done, events) in self.sink.evict(evictions, round).into_iter().zip(events) {
+            if let Some(done) = done {
+                self.expect(batches.clone(), done, events);
+            }
         }
         batches.into_iter().for_each(|batch| self.ledger.acked(batch));
     }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, join_all};
 
 use super::queue::Queue;
 use super::sweep::Sweeper;
@@ -54,10 +55,6 @@ impl Sink {
         self
     }
 
-    pub fn outlet(&self) -> &Outlet {
-        &self.outlet
-    }
-
     pub fn tallies(&self) -> &Arc<Tallies> {
         self.outlet.tallies()
     }
@@ -83,8 +80,21 @@ impl Sink {
         self.sweeper.queue.room().await;
     }
 
-    /// Resolves when the keys that the patterns match are gone. None if there is nothing to wait for.
-    pub fn patterns(&self, evictions: &[(Arc<Tally>, Evictions)], round: Round) -> Option<BoxFuture<'static, ()>> {
+    /// Gives the exact keys' deletion, then the patterns', so that neither waits for the other. Each is None if
+    /// there is nothing to wait for.
+    pub fn evict(&self, evictions: Vec<(Arc<Tally>, Evictions)>, round: Round) -> [Option<BoxFuture<'static, ()>>; 2] {
+        let swept = self.patterns(&evictions, round);
+        [self.outlet.delete(evictions.into_iter().map(|(tally, evictions)| (tally, evictions.keys)), round), swept]
+    }
+
+    /// Resolves when every key is gone. The sweep doesn't wait for more patterns.
+    pub fn evict_now(&self, evictions: Vec<(Arc<Tally>, Evictions)>) -> BoxFuture<'static, ()> {
+        let done = join_all(self.evict(evictions, Round::First).into_iter().flatten());
+        self.hurry();
+        done.map(drop).boxed()
+    }
+
+    fn patterns(&self, evictions: &[(Arc<Tally>, Evictions)], round: Round) -> Option<BoxFuture<'static, ()>> {
         let mut count = 0;
         for (tally, evictions) in evictions.iter().filter(|(_, evictions)| !evictions.patterns.is_empty()) {
             count += evictions.pattern_count();

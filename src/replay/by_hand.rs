@@ -2,11 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use futures_util::future::{OptionFuture, join};
-
 use super::{Options, Summary, sink};
 use crate::config::Settings;
-use crate::pipeline::{Round, Sweeps};
+use crate::pipeline::Sweeps;
 use crate::plan::Evictions;
 use crate::redis::Verb;
 
@@ -22,11 +20,8 @@ pub async fn evict(
 ) -> anyhow::Result<Summary> {
     let verb = if options.dry_run { Verb::Exists } else { Verb::Unlink };
     let (sink, started) = (sink(settings, options, Some(verb), Sweeps::AtOnce)?, Instant::now());
-    let evictions = [(sink.tallies().of(namespace), evictions)];
-    let swept = sink.patterns(&evictions, Round::First);
-    let [(tally, evictions)] = evictions;
-    let deleted = sink.outlet().delete([(tally.clone(), evictions.keys)], Round::First);
-    let mut done = join(OptionFuture::from(swept), OptionFuture::from(deleted));
+    let tally = sink.tallies().of(namespace);
+    let mut done = sink.evict_now(vec![(tally.clone(), evictions)]);
     let mut patience = sink.patience(options.patience);
     while tokio::time::timeout(CHECK_INTERVAL, &mut done).await.is_err() {
         progress(tally.removed.get());

@@ -23,6 +23,15 @@ fn assert_healed(shop: &Shop, worker: &Worker) {
     shop.round_trip(90..120);
 }
 
+/// Changes 0..30 are committed.
+fn shop_whose_worker_stopped() -> Shop {
+    let shop = Shop::open();
+    let worker = shop.evictd.worker();
+    shop.round_trip(0..30);
+    worker.stop();
+    shop
+}
+
 /// Publishes changes 30..60 behind others, since the fetch that a frozen worker left waiting takes the first batch.
 fn publish_unread(shop: &Shop) {
     shop.fill(30..60);
@@ -32,10 +41,7 @@ fn publish_unread(shop: &Shop) {
 
 #[test]
 fn retention_removes_records_while_no_worker_runs() {
-    let shop = Shop::open();
-    let worker = shop.evictd.worker();
-    shop.round_trip(0..30);
-    worker.stop();
+    let shop = shop_whose_worker_stopped();
 
     publish_unread(&shop);
     shop.topic.remove_records();
@@ -60,10 +66,7 @@ fn retention_overtakes_a_running_worker() {
 
 #[test]
 fn a_gap_is_not_committed_until_it_is_healed() {
-    let shop = Shop::open();
-    let worker = shop.evictd.worker();
-    shop.round_trip(0..30);
-    worker.stop();
+    let shop = shop_whose_worker_stopped();
     publish_unread(&shop);
     shop.topic.remove_records();
 
@@ -78,11 +81,26 @@ fn a_gap_is_not_committed_until_it_is_healed() {
 }
 
 #[test]
-fn removing_records_that_were_read_is_no_gap() {
-    let shop = Shop::open();
-    let worker = shop.evictd.worker();
-    shop.round_trip(0..30);
+fn a_key_with_no_parts_is_healed_without_a_scan() {
+    let shop = Shop::on(Redis::start_with("user default on nopass ~* &* +@all -scan"));
+    shop.set_mappings("{namespaces: {menu: {key: menu, ttl: 5m}}, rules: {r: {topic: TOPIC, evict: [menu: '*']}}}");
+    let (worker, menu) = (shop.evictd.worker(), shop::strings(&["menu"]));
+    shop.publish(0..30);
+    shop.wait_committed();
     worker.stop();
+
+    shop.cache.fill(&menu);
+    shop.publish(30..60);
+    shop.topic.remove_records();
+
+    let _successor = shop.evictd.worker();
+    shop.cache.wait_gone(&menu);
+    shop.wait_committed();
+}
+
+#[test]
+fn removing_records_that_were_read_is_no_gap() {
+    let shop = shop_whose_worker_stopped();
     shop.topic.remove_records();
 
     let successor = shop.evictd.worker();
@@ -151,10 +169,7 @@ fn a_recreated_topic_is_noticed_even_when_it_has_outgrown_the_old_one() {
 
 #[test]
 fn a_topic_is_recreated_while_no_worker_runs() {
-    let mut shop = Shop::open();
-    let worker = shop.evictd.worker();
-    shop.round_trip(0..30);
-    worker.stop();
+    let mut shop = shop_whose_worker_stopped();
 
     publish_unread(&shop);
     shop.topic.recreate();
