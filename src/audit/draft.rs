@@ -7,8 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::families::{Family, Members, Segment, Values};
-use super::report::counted;
-use crate::keyspace::{Keyspace, Namespace, format_duration, lint};
+use crate::keyspace::{Keyspace, Namespace, counted, format_duration, lint};
 
 const MOST_DRAFTS: usize = 200;
 /// For keys that have no TTL to go by.
@@ -42,8 +41,13 @@ fn unused_name(family: &Family, variables: &mut HashSet<String>) -> String {
     let words = pattern.split(|letter: char| !letter.is_ascii_alphanumeric());
     let words: Vec<&str> = words.filter(|word| word.starts_with(char::is_alphabetic) && *word != "null").collect();
     let stem = if words.is_empty() { "keys".to_owned() } else { words.join("-") };
-    let mut names = (1..).map(|number| if number == 1 { stem.clone() } else { format!("{stem}-{number}") });
-    names.find(|name| variables.insert(Namespace::new(name, Vec::new()).ttl_variable())).expect("numbers never end")
+    first_free(&stem, '-', |name| variables.insert(Namespace::new(name, Vec::new()).ttl_variable()))
+}
+
+/// The first of `stem`, `stem-2`, `stem-3` and so on that `claim` accepts.
+fn first_free(stem: &str, joint: char, claim: impl FnMut(&String) -> bool) -> String {
+    let numbered = (2..).map(|number| format!("{stem}{joint}{number}"));
+    std::iter::once(stem.to_owned()).chain(numbered).find(claim).expect("numbers never end")
 }
 
 fn entry(family: &Family, name: &str) -> String {
@@ -53,9 +57,7 @@ fn entry(family: &Family, name: &str) -> String {
             Segment::Literal(text) => key += text,
             Segment::Part(values) => {
                 let (stem, kind) = guess(values);
-                let mut numbered =
-                    (1..).map(|number| if number == 1 { stem.to_owned() } else { format!("{stem}_{number}") });
-                let part = numbered.find(|part| names.insert(part.clone())).expect("numbers never end");
+                let part = first_free(stem, '_', |part| names.insert(part.clone()));
                 key += &format!("{{{part}}}");
                 types.extend(kind.map(|kind| format!("{part}: {kind}")));
             }

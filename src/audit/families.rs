@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::matcher::{is_date, is_version};
+use super::layout::{is_date, is_version};
 use super::text::{KEPT_BYTES, is_sensitive_word};
 use crate::keyspace::Accepts;
 use crate::redis::Expiry;

@@ -2,6 +2,8 @@
 
 mod draft;
 mod families;
+mod findings;
+mod layout;
 mod matcher;
 mod report;
 mod tally;
@@ -16,7 +18,8 @@ pub use report::{Kind, Report};
 use crate::config::Settings;
 use crate::keyspace::Keyspace;
 use crate::redis::{Error, Page, Scanner, Topology};
-use matcher::{Layout, Matcher, Owner};
+use layout::Layout;
+use matcher::{Matcher, Owner};
 use tally::Tally;
 
 /// Matching takes memory for each place at which a key could be split.

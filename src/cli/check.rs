@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::block_on;
 use crate::config::{self, Settings};
-use crate::keyspace::{Diagnostic, Level};
+use crate::keyspace::{Diagnostic, Level, counted};
 use crate::mapping::Report;
 use crate::preflight::{self, Trial, Trials};
 use crate::telemetry::takes_colour;
@@ -56,7 +56,6 @@ fn print_trial(Trial { what, level, problem, help }: &Trial) {
 }
 
 fn summary(report: &Report, count: impl Fn(Level) -> usize, ok: bool) -> String {
-    let counted = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let mut facts = Vec::new();
     for (level, noun) in [(Level::Error, "error"), (Level::Warning, "warning")] {
         facts.extend(Some(count(level)).filter(|count| *count > 0).map(|count| counted(count, noun)));

@@ -4,97 +4,10 @@ use super::codec::{Decoder, Payload};
 use super::debezium::{self, SchemaCache};
 use super::event::Wrapped;
 use super::framing::split_id;
-use super::{Codec, Event, Form, Format, Kind, NodeId, Path, Record, Root, SchemaId, Schemas, Step, Stop, Wanted};
-use super::{cloudevents, json, mysql};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Envelope {
-    #[default]
-    None,
-    CloudEvents,
-    Debezium,
-    Maxwell,
-    Canal,
-}
-
-impl Envelope {
-    pub const NAMES: [(&str, Self); 5] = [
-        ("none", Self::None),
-        ("cloudevents", Self::CloudEvents),
-        ("debezium", Self::Debezium),
-        ("maxwell", Self::Maxwell),
-        ("canal", Self::Canal),
-    ];
-
-    /// Whether its events are changes to rows.
-    pub fn has_rows(self) -> bool {
-        matches!(self, Self::Debezium | Self::Maxwell | Self::Canal)
-    }
-
-    pub fn provides(self, root: Root) -> bool {
-        match root {
-            Root::Old | Root::New | Root::Table => self.has_rows(),
-            Root::Type => self != Self::None,
-            Root::Data | Root::Value | Root::Key | Root::Header | Root::Topic => true,
-        }
-    }
-}
-
-/// How a rule's records are written.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Encoding {
-    pub value: Codec,
-    /// None: text when read whole, JSON when a path goes into it, and the registry's word if it is framed.
-    pub key: Option<Codec>,
-    pub envelope: Envelope,
-}
-
-impl Encoding {
-    pub fn needs_registry(&self) -> bool {
-        self.value.needs_registry() || self.key.as_ref().is_some_and(Codec::needs_registry)
-    }
-}
-
-/// What rules read, by root.
-#[derive(Debug, Default)]
-pub struct Needs {
-    data: Option<Wanted>,
-    value: Option<Wanted>,
-    key: Option<Wanted>,
-    headers: Option<Wanted>,
-    topic: bool,
-    /// Keep every field, so that an explanation can say which there are.
-    everything: bool,
-    /// Avro and Protobuf arrive as JSON, as in a mapping test.
-    decoded: bool,
-}
-
-impl Needs {
-    pub fn new(decoded: bool, everything: bool) -> Self {
-        Self { decoded, everything, ..Self::default() }
-    }
-
-    pub fn path(&mut self, path: &Path, envelope: Envelope) {
-        let root = match path.root {
-            Root::Data | Root::Old | Root::New => &mut self.data,
-            Root::Value => &mut self.value,
-            Root::Key => &mut self.key,
-            Root::Header => &mut self.headers,
-            Root::Topic => return self.topic = true,
-            Root::Type | Root::Table => return,
-        };
-        let end = root.get_or_insert_default().at(&path.steps);
-        end.keep_items();
-        if envelope == Envelope::Debezium && path.steps.len() == 1 {
-            debezium::want_decimal(end);
-        }
-    }
-
-    /// Keeps all of a column, so that its old and new values can be compared.
-    pub fn column(&mut self, name: &str) {
-        self.data.get_or_insert_default().add(name).keep_everything();
-    }
-}
+use super::{
+    Codec, Encoding, Envelope, Event, Form, Format, Kind, Needs, NodeId, Record, SchemaId, Schemas, Step, Stop, Wanted,
+    cloudevents, json, mysql,
+};
 
 #[derive(Debug)]
 enum ValueWants {

@@ -246,26 +246,6 @@ impl KeyBuilder {
     }
 }
 
-impl Namespace {
-    /// Adds every key of the namespace.
-    pub fn plan_whole(&self, evictions: &mut Evictions) -> Added {
-        let mut added = Added::default();
-        for (template, shape) in self.templates.iter().zip(self.shapes()) {
-            if template.parts.is_empty() {
-                evictions.keys.push(template.lead.as_bytes());
-                added.keys += 1;
-            } else {
-                let patterns = evictions.patterns_of(shape);
-                if patterns.is_empty() {
-                    patterns.push(b"");
-                }
-                added.patterns += 1;
-            }
-        }
-        added
-    }
-}
-
 /// Whether the last entry equals one of the few before it, of which `candidates` may be looked at.
 #[inline(always)]
 fn last_repeats(list: &KeyList, candidates: usize) -> bool {

@@ -123,8 +123,9 @@ impl fmt::Display for Filter {
 }
 
 fn push_hex(digest: &[u8], digits: usize, out: &mut String) {
-    let nibbles = digest.iter().flat_map(|byte| [byte >> 4, byte & 15]).take(digits);
-    out.extend(nibbles.map(|nibble| char::from(b"0123456789abcdef"[usize::from(nibble)])));
+    let text = &mut [0; 64][..2 * digest.len()];
+    hex::encode_to_slice(digest, text).expect("it is twice as long");
+    out.push_str(str::from_utf8(&text[..digits]).expect("hex is ASCII"));
 }
 
 /// Each run of cased letters starts with a capital.

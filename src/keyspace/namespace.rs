@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Part, Shape, Span, Template};
+use super::{Added, Part, Shape, Span, Template};
+use crate::plan::Evictions;
 
 /// Starts the name of each variable that overrides a TTL.
 pub const TTL_VARIABLE_PREFIX: &str = "CACHE_TTL_";
@@ -75,6 +76,24 @@ impl Namespace {
     /// One for each template, with every part open.
     pub fn shapes(&self) -> &[Arc<Shape>] {
         &self.shapes
+    }
+
+    /// Adds every key of the namespace.
+    pub fn plan_whole(&self, evictions: &mut Evictions) -> Added {
+        let mut added = Added::default();
+        for (template, shape) in self.templates.iter().zip(self.shapes()) {
+            if template.parts.is_empty() {
+                evictions.keys.push(template.lead.as_bytes());
+                added.keys += 1;
+            } else {
+                let patterns = evictions.patterns_of(shape);
+                if patterns.is_empty() {
+                    patterns.push(b"");
+                }
+                added.patterns += 1;
+            }
+        }
+        added
     }
 
     /// The parts of all its templates, each once.

@@ -114,7 +114,7 @@ impl Shape {
 
     /// Follows every position that the pieces so far can reach, so no key makes it backtrack.
     fn reaches_end(&self, values: &[u8], key: &[u8], across_colons: bool) -> bool {
-        let mut values = values.split(|byte| *byte == VALUE_END);
+        let mut values = Pattern::split_values(values);
         let (mut reached, mut next) = (SmallVec::<[usize; 8]>::from_slice(&[0]), SmallVec::new());
         for (index, piece) in self.pieces.iter().enumerate() {
             let text = match piece {
@@ -229,12 +229,16 @@ impl Pattern {
         values.extend_from_slice(value);
         values.push(VALUE_END);
     }
+
+    pub fn split_values(values: &[u8]) -> impl Iterator<Item = &[u8]> {
+        values.split(|byte| *byte == VALUE_END)
+    }
 }
 
 /// As mapping tests spell it: `*` for an open part, `**` for one of type `any`.
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut values = self.values.split(|byte| *byte == VALUE_END);
+        let mut values = Self::split_values(&self.values);
         self.shape.pieces.iter().try_for_each(|piece| match piece {
             Piece::Literal(text) => f.write_str(text),
             Piece::Bound => f.write_str(&String::from_utf8_lossy(values.next().unwrap_or_default())),

@@ -23,6 +23,10 @@ pub enum Outcome {
     Rejected,
 }
 
+impl Outcome {
+    pub const NAMES: [&str; 3] = ["matched", "ignored", "rejected"];
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     /// `keys` and `patterns` count what this record asked for.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Explainer, Mappings, Outcome};
-use crate::decode::{Format, Record};
+use crate::decode::Record;
 use crate::keyspace::{Diagnostic, Level, Span};
 
 /// How many keys a failure lists on each side.
@@ -72,12 +72,5 @@ impl Example {
             _ => &mut failure,
         };
         Some(failure)
-    }
-}
-
-impl Mappings {
-    /// Whether the topic's values are plain text, as far as its rules say.
-    pub fn is_text(&self, topic: &str) -> bool {
-        self.rules_reading(topic).any(|rule| rule.format() == Format::Text)
     }
 }

@@ -21,6 +21,7 @@ pub use evaluator::{Evaluator, Outcome, Rejection, Route, Verdict};
 pub use explain::{Explainer, Explanation, Match};
 pub use rule::Rule;
 
+use crate::decode::Format;
 use crate::keyspace::{Keyspace, Shape, UnknownNamespace, suggest_or_list};
 use readers::Readers;
 
@@ -106,6 +107,11 @@ impl Mappings {
             }
         }
         fed.into_iter().collect()
+    }
+
+    /// Whether the topic's values are plain text, as far as its rules say.
+    pub fn is_text(&self, topic: &str) -> bool {
+        self.rules_reading(topic).any(|rule| rule.format() == Format::Text)
     }
 
     pub fn needs_registry(&self) -> bool {

@@ -8,9 +8,8 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::ByPrefix;
 use super::key_set::KeySet;
-use crate::keyspace::{Fit, Shape};
+use crate::keyspace::{ByPrefix, Fit, Shape};
 
 const NO_LINK: u32 = u32::MAX;
 /// Growth below this is not worth a SCAN.

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::ByPrefix;
 use super::key_set::KeySet;
-use crate::keyspace::{Fit, Shape};
+use crate::keyspace::{ByPrefix, Fit, Shape};
 use crate::plan::KeyList;
 
 #[derive(Default)]

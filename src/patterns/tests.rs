@@ -110,11 +110,3 @@ fn churn_stays_under_the_cap_and_only_the_large_namespace_is_dropped() {
     assert_eq!(index.finish_building(), ["large"]);
     assert!(index.serves("small") && !index.serves("large"));
 }
-
-#[test]
-fn tracked_prefixes_never_overlap() {
-    let mut prefixes = ByPrefix::default();
-    ["user:", "user:v2:", "users:"].into_iter().for_each(|prefix| prefixes.insert(prefix, ()));
-    assert_eq!(prefixes.shortest().collect::<BTreeSet<_>>(), BTreeSet::from([&b"user:"[..], b"users:"]));
-    assert_eq!(prefixes.common(), b"user");
-}

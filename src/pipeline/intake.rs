@@ -70,14 +70,6 @@ pub struct Intake {
     pub rejected: u64,
 }
 
-fn place(outcome: Outcome) -> usize {
-    match outcome {
-        Outcome::Matched => 0,
-        Outcome::Ignored => 1,
-        Outcome::Rejected => 2,
-    }
-}
-
 impl Intake {
     pub fn new(mappings: Arc<Mappings>, tallies: &Tallies, reporting: Reporting) -> Self {
         Self {
@@ -152,15 +144,15 @@ impl Intake {
             let (key, value) = (delivery.key(), delivery.value());
             let record = Record { topic: &run.partition.topic, key, value, headers: &headers };
             let (outcome, keys, patterns) = match self.evaluator.apply(run.route, &record, &mut self.plan) {
-                Verdict::Done { outcome, keys, patterns } => (place(outcome), keys, patterns),
+                Verdict::Done { outcome, keys, patterns } => (outcome, keys, patterns),
                 Verdict::NeedsSchema(id) => {
                     batch.needs_schema = Some((run.partition.clone(), id));
                     break;
                 }
             };
             run.next = Some(delivery.offset() + 1);
-            run.outcomes[outcome] += 1;
-            if outcome == place(Outcome::Rejected) || !self.evaluator.notices().is_empty() {
+            run.outcomes[outcome as usize] += 1;
+            if outcome == Outcome::Rejected || !self.evaluator.notices().is_empty() {
                 self.report(&delivery);
             }
             if is_live && keys + patterns > 0 {
@@ -184,7 +176,7 @@ impl Intake {
         let name = delivery.topic();
         if !self.topics.contains_key(name) {
             let route = self.evaluator.route(name);
-            let counters = ["matched", "ignored", "rejected"].map(|outcome| match self.reporting {
+            let counters = Outcome::NAMES.map(|outcome| match self.reporting {
                 Reporting::Live(_) => {
                     counter!("evictd_records_total", "topic" => name.to_owned(), "outcome" => outcome)
                 }
@@ -206,7 +198,7 @@ impl Intake {
                 self.records += count;
             }
         }
-        self.rejected += run.outcomes[place(Outcome::Rejected)];
+        self.rejected += run.outcomes[Outcome::Rejected as usize];
         batch.reached.extend(run.next.map(|next| (run.partition, next)));
     }
 

@@ -77,12 +77,7 @@ impl Session {
     }
 
     fn print(&mut self, explanation: &Explanation, origin: Origin) -> io::Result<()> {
-        let verdict = match explanation.outcome {
-            Outcome::Matched => "matched",
-            Outcome::Ignored => "ignored",
-            Outcome::Rejected => "rejected",
-        };
-        writeln!(self.out, "{origin}: {verdict}")?;
+        writeln!(self.out, "{origin}: {}", Outcome::NAMES[explanation.outcome as usize])?;
         for share in &explanation.rules {
             if share.keys.is_empty() && share.patterns.is_empty() && explanation.outcome == Outcome::Matched {
                 writeln!(

@@ -1,12 +1,12 @@
 //! Runs one rule on one event: from its targets to keys and patterns in the plan.
 
 mod bind;
+mod carried;
 mod gap;
 
-use super::rule::{CarriedKeys, Target};
-use super::when::any_found;
+use super::rule::Target;
 use super::{Rejection, Rule};
-use crate::decode::{Change, Form, Found, Kind, Node, NodeId, Path, Reader, Root, Scope, Unknown};
+use crate::decode::{Change, Form, NodeId, Path, Reader, Root};
 use crate::keyspace::{Added, KeyBuilder, Keyspace};
 use crate::plan::Plan;
 use bind::Binder;
@@ -160,65 +160,6 @@ impl<'a> Run<'a> {
         self.note_added(added);
     }
 
-    fn evict_carried(&mut self, keys: &CarriedKeys, scope: Scope) {
-        let mut gap = None;
-        let mut found_any = false;
-        for path in &keys.paths {
-            let start = self.reader.event().start(path, scope);
-            let is_in_list = matches!(start.found.until_fan_out(start.steps), Found::Value(_));
-            any_found(start.found, start.steps, &mut |found| {
-                let node = match found {
-                    Found::Value(node) => node.plain(),
-                    Found::Absent(within) if is_in_list && keys.paths.len() == 1 => {
-                        self.reject_gap(path, Gap::Absent(within), "`keys`");
-                        found_any = true;
-                        return false;
-                    }
-                    _ => return false,
-                };
-                match node.kind() {
-                    Kind::List => node.children().for_each(|item| self.evict_one_carried(keys, path, item.plain())),
-                    _ => self.evict_one_carried(keys, path, node),
-                }
-                found_any = true;
-                self.tally.exhausted
-            });
-            match start.found.until_fan_out(start.steps) {
-                Found::Absent(within) => gap = Some((path, Gap::Absent(within))),
-                Found::Value(node) if !found_any && !is_empty(node) => gap = Some((path, Gap::Absent(Some(node)))),
-                Found::Unknown(why) if why != Unknown::NoValue => self.reject_gap(path, Gap::Unknown(why), "`keys`"),
-                _ => found_any = true,
-            }
-        }
-        if let Some((path, gap)) = gap.filter(|_| !found_any) {
-            self.reject_gap(path, gap, "`keys`");
-        }
-    }
-
-    fn evict_one_carried(&mut self, keys: &CarriedKeys, path: &Path, node: Node) {
-        let Some(text) = node.scalar() else {
-            return match node.kind() {
-                Kind::Null => self.count(TargetOutcome::Skipped),
-                _ => self.reject_gap(path, Gap::NotText, "`keys`"),
-            };
-        };
-        // Publishers differ on whether the deployment's prefix is part of a key.
-        let prefixed = [self.keyspace.key_prefix(), text].concat();
-        let owned = [text, &prefixed].into_iter().find_map(|key| Some((self.keyspace.owner(key.as_bytes())?, key)));
-        match owned {
-            None => self.reject(|| format!("a key in `{path}` fits no declared namespace, so it is not deleted")),
-            Some((namespace, _)) if !keys.covers(namespace) => {}
-            Some(_) if self.tally.room() == 0 => self.give_up(TOO_MANY_KEYS),
-            Some((namespace, key)) => {
-                if key.contains('*') {
-                    self.notice(|| format!("a key in `{path}` has a `*`, which is taken literally, not as a wildcard"));
-                }
-                self.plan.namespace(namespace).keys.push(key.as_bytes());
-                self.note_added(Added { keys: 1, ..Added::default() });
-            }
-        }
-    }
-
     #[inline(always)]
     fn note_added(&mut self, added: Added) {
         self.tally.keys += added.keys;
@@ -261,10 +202,6 @@ impl<'a> Run<'a> {
     fn notice(&mut self, reason: impl FnOnce() -> String) {
         remark(&mut self.tally.notices, self.rule, reason);
     }
-}
-
-fn is_empty(node: Node) -> bool {
-    matches!(node.inside().kind(), Kind::List | Kind::Null) && node.inside().children().next().is_none()
 }
 
 #[cold]

@@ -1,7 +1,14 @@
-//! Did-you-mean for misspelled names.
+//! Pieces of messages: counts, and did-you-mean for misspelled names.
+
+use std::fmt::Display;
 
 /// How many names a hint lists before it stops.
 const LISTED: usize = 16;
+
+/// `1 key`, `2 keys`.
+pub fn counted<Count: Display + PartialEq + From<u8>>(count: Count, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1.into() { "" } else { "s" })
+}
 
 /// The candidate that `word` is most likely a misspelling of.
 pub fn suggest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

@@ -2,6 +2,7 @@
 
 use hashbrown::HashMap;
 
+#[derive(Debug)]
 pub struct ByPrefix<T> {
     /// The distinct prefix lengths, rising. There are few, however many prefixes there are.
     lengths: Vec<usize>,
@@ -39,5 +40,20 @@ impl<T> ByPrefix<T> {
         self.filed.keys().map(AsRef::as_ref).filter(|prefix: &&[u8]| {
             prefix.split_last().is_none_or(|(_, shorter)| self.starting(shorter).next().is_none())
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn tracked_prefixes_never_overlap() {
+        let mut prefixes = ByPrefix::default();
+        ["user:", "user:v2:", "users:"].into_iter().for_each(|prefix| prefixes.insert(prefix, ()));
+        assert_eq!(prefixes.shortest().collect::<BTreeSet<_>>(), BTreeSet::from([&b"user:"[..], b"users:"]));
+        assert_eq!(prefixes.common(), b"user");
     }
 }
