@@ -3,6 +3,7 @@
 //! serde_json takes nearly as long just to check the bytes as this does to make keys of them, and its visitor doesn't
 //! keep a number's spelling.
 
+mod marks;
 mod scan;
 #[cfg(test)]
 mod tests;

@@ -2,12 +2,9 @@
 //!
 //! Each method takes the position at which to start, and returns the one after what it read.
 
-use wide::u8x16;
-
 use super::Error;
+use super::marks::{Marks, NonDigits, StringEnds};
 use crate::decode::MAX_DEPTH;
-
-const WINDOW: usize = 64;
 
 /// The position at which the grammar broke. One word, so that a result is returned in registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,16 +17,14 @@ pub type Scanned<T = usize> = Result<T, Fault>;
 
 pub struct Scanner<'a> {
     bytes: &'a [u8],
-    /// Where the window starts. Strings are short, so one look at 64 bytes finds the ends of several.
-    window: usize,
-    /// A bit for each quote, backslash and control character in the window, and for each place past the end.
-    marks: u64,
+    string_ends: Marks<StringEnds>,
+    digit_ends: Marks<NonDigits>,
 }
 
 impl<'a> Scanner<'a> {
     #[inline]
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, window: WINDOW.wrapping_neg(), marks: 0 }
+        Self { bytes, string_ends: Marks::new(), digit_ends: Marks::new() }
     }
 
     pub fn error(&self, fault: Fault) -> Error {
@@ -90,27 +85,10 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// The position of the next quote, backslash or control character, or the end.
-    #[inline(always)]
-    fn next_mark(&mut self, mut at: usize) -> usize {
-        let offset = at.wrapping_sub(self.window);
-        if offset < WINDOW && self.marks >> offset != 0 {
-            return at + (self.marks >> offset).trailing_zeros() as usize;
-        }
-        loop {
-            let marks = self.bytes[at..].first_chunk().map_or_else(|| last_marks(self.bytes, at), marks_in);
-            if marks != 0 {
-                (self.window, self.marks) = (at, marks);
-                return at + marks.trailing_zeros() as usize;
-            }
-            at += WINDOW;
-        }
-    }
-
     /// Reads a string from after its opening quote. Also says whether it has escapes.
     #[inline(always)]
     pub fn string(&mut self, at: usize) -> Scanned<(usize, bool)> {
-        let at = self.next_mark(at);
+        let at = self.string_ends.next(self.bytes, at);
         if self.byte(at) == b'"' {
             return Ok((at + 1, false));
         }
@@ -131,34 +109,20 @@ impl<'a> Scanner<'a> {
                 (b'\\', _) => return Err(Fault(at + 1)),
                 _ => return Err(Fault(at)),
             };
-            at = self.next_mark(at);
+            at = self.string_ends.next(self.bytes, at);
         }
     }
 
     /// One digit or more.
     #[inline(always)]
-    fn digits(&self, start: usize) -> Scanned {
-        let mut at = start;
-        // Eight at a time, as a loop's exit on each number's length would be mispredicted.
-        while let Some(word) = self.bytes.get(at..).and_then(<[u8]>::first_chunk) {
-            const EACH: u64 = u64::MAX / 255;
-            let values = u64::from_le_bytes(*word) ^ (EACH * 0x30);
-            let others = (values.wrapping_add(EACH * 0x76) | values) & (EACH * 0x80);
-            if others != 0 {
-                at += others.trailing_zeros() as usize / 8;
-                return if at > start { Ok(at) } else { Err(Fault(at)) };
-            }
-            at += 8;
-        }
-        while self.byte(at).is_ascii_digit() {
-            at += 1;
-        }
-        if at > start { Ok(at) } else { Err(Fault(at)) }
+    fn digits(&mut self, start: usize) -> Scanned {
+        let end = self.digit_ends.next(self.bytes, start);
+        if end > start { Ok(end) } else { Err(Fault(end)) }
     }
 
     /// The number whose first byte is `first`.
     #[inline(always)]
-    pub fn number(&self, first: u8, mut at: usize) -> Scanned {
+    pub fn number(&mut self, first: u8, mut at: usize) -> Scanned {
         at = match first {
             b'1'.. => self.digits(at)?,
             b'0' => at + 1,
@@ -252,29 +216,6 @@ pub fn members<'a, Owner: AsRef<Scanner<'a>>>(
 #[cold]
 fn is_start_of_word(rest: &[u8]) -> bool {
     ["true", "false", "null"].iter().any(|word| word.as_bytes().starts_with(rest))
-}
-
-#[inline(always)]
-fn marks_in(window: &[u8; WINDOW]) -> u64 {
-    window.as_chunks::<16>().0.iter().enumerate().fold(0, |marks, (index, chunk)| {
-        let chunk = u8x16::from_array(*chunk);
-        // Flipping one bit turns a quote into a space, and keeps control characters below it.
-        let flipped = chunk ^ u8x16::splat(2);
-        let found = flipped.min(u8x16::splat(b' ')).simd_eq(flipped) | chunk.simd_eq(u8x16::splat(b'\\'));
-        marks | u64::from(found.to_bitmask()) << (16 * index)
-    })
-}
-
-/// The marks from `at` on, where less than a window is left.
-#[inline(never)]
-fn last_marks(bytes: &[u8], at: usize) -> u64 {
-    let left = bytes.len() - at;
-    let Some(window) = bytes.last_chunk() else {
-        let mut padded = [0; WINDOW];
-        padded[..left].copy_from_slice(&bytes[at..]);
-        return marks_in(&padded);
-    };
-    marks_in(window).unbounded_shr((WINDOW - left) as u32) | u64::MAX << left
 }
 
 /// Appends the text that a checked string stands for. Returns false for half of a surrogate pair, which is no text.
