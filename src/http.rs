@@ -5,6 +5,8 @@ use std::sync::Arc;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
 use tokio::net::TcpListener;
+use tokio::sync::Mutex;
+use tokio::task::spawn_blocking;
 
 /// A probe's answer: fine, or the reason why not.
 type Probe = Arc<dyn Fn() -> Result<(), String> + Send + Sync>;
@@ -22,7 +24,17 @@ pub async fn serve(listener: TcpListener, Pages { metrics, healthy, ready }: Pag
             Err(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason + "\n"),
         })
     };
-    let metrics = get(async move || ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], metrics()));
+    // A thousand namespaces take milliseconds to render, which deletes mustn't wait for. Scrapes take turns.
+    let turns = Arc::new(Mutex::new(()));
+    let metrics = get(async move || {
+        let turn = turns.lock_owned().await;
+        let render = move || {
+            let _turn = turn;
+            metrics()
+        };
+        let page = spawn_blocking(render).await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE);
+        page.map(|page| ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], page))
+    });
     let routes = axum::Router::new().route("/metrics", metrics).route("/healthz", probe(healthy));
     // It only ever retries: an error in accepting is logged and waited out.
     axum::serve(listener, routes.route("/readyz", probe(ready))).await.ok();

@@ -80,8 +80,9 @@ pub struct Snapshot {
     pub mappings: Arc<Mappings>,
 }
 
+#[derive(Clone)]
 struct Latest {
-    snapshot: Snapshot,
+    snapshot: Arc<Snapshot>,
     taken: Instant,
     is_stopping: bool,
 }
@@ -111,7 +112,7 @@ impl Status {
             mappings,
         };
         Arc::new(Self {
-            latest: Mutex::new(Latest { snapshot, taken: Instant::now(), is_stopping: false }),
+            latest: Mutex::new(Latest { snapshot: Arc::new(snapshot), taken: Instant::now(), is_stopping: false }),
             tallies,
             index,
         })
@@ -119,7 +120,7 @@ impl Status {
 
     pub fn publish(&self, snapshot: Snapshot) {
         let mut latest = self.latest.lock().unwrap();
-        (latest.snapshot, latest.taken) = (snapshot, Instant::now());
+        (latest.snapshot, latest.taken) = (Arc::new(snapshot), Instant::now());
     }
 
     pub fn stop(&self) {
@@ -149,7 +150,7 @@ impl Status {
 
     fn measure(&self) {
         describe();
-        let latest = self.latest.lock().unwrap();
+        let latest = self.latest.lock().unwrap().clone();
         let now = &latest.snapshot;
         gauge!("evictd_ready").set(u8::from(latest.unready().is_none()));
         gauge!("evictd_redis_up").set(u8::from(now.redis_is_up));
