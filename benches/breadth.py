@@ -39,12 +39,19 @@ def tls_options(folder: Path, port: int) -> list[str]:
 
 
 def time_worker(command: list[str], port: int, events: int, **addresses: object) -> tuple[float, float, float]:
-    def mark_at(count: int) -> tuple[float, float, float]:
-        wait_until(lambda: metric(port, "evictd_records_total") >= count, 120, "the backlog is read", step=0.01)
+    def mark() -> tuple[float, float, float]:
         return metric(port, "evictd_records_total"), time.monotonic(), cpu_seconds(process.pid)
 
     with started(command, **addresses) as process:
-        read, seconds, cpu = (b - a for a, b in zip(mark_at(events // 5), mark_at(events), strict=True))
+        wait_until(lambda: mark()[0] >= events // 5, 120, "a fifth of the backlog is read", step=0.03)
+        first = last = mark()
+        # A scrape costs the worker too, so each waits out half of what seems to be left.
+        while last[0] < events:
+            assert last[1] - first[1] < 120, "the backlog wasn't read"
+            left = (events - last[0]) * (last[1] - first[1]) / (last[0] - first[0]) if last[0] > first[0] else 0.05
+            time.sleep(min(max(left / 2, 0.005), 0.5))
+            last = mark()
+        read, seconds, cpu = (b - a for a, b in zip(first, last, strict=True))
         assert metric(port, "evictd_keys_requested_total") > 0, "the rules matched nothing"
         return read / seconds, read / cpu, peak_mib(process.pid)
 
