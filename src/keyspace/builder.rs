@@ -250,7 +250,10 @@ impl KeyBuilder {
 #[inline(always)]
 fn last_repeats(list: &KeyList, candidates: usize) -> bool {
     let last = list.len() - 1;
-    (last - candidates.min(REPEAT_WINDOW)..last).any(|earlier| list.get(earlier) == list.get(last))
+    let entry = list.get(last);
+    // Keys of one template start alike, and most often differ at the end.
+    let is_same = |earlier: &[u8]| earlier.last() == entry.last() && earlier == entry;
+    (last - candidates.min(REPEAT_WINDOW)..last).any(|earlier| is_same(list.get(earlier)))
 }
 
 fn check_type(kind: &PartType, text: &str) -> Result<(), Misfit> {
