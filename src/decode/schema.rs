@@ -45,6 +45,10 @@ impl RegistrySchema {
         Self(Compiled::Unusable(reason))
     }
 
+    pub fn is_usable(&self) -> bool {
+        !matches!(self.0, Compiled::Unusable(_))
+    }
+
     /// Whether a record with no framing can be read: not if a `.proto` has several messages and none was named.
     pub fn reads_bare_records(&self) -> bool {
         !matches!(&self.0, Compiled::Protobuf(schema) if schema.named.is_none())

@@ -181,8 +181,8 @@ impl Evaluator {
         self.schemas.insert(id, schema);
     }
 
-    /// Lets ids that were unknown be asked for again.
+    /// Lets ids be asked for again that were unknown, or that referred to a schema that was.
     pub fn forget_unknown_schemas(&mut self) {
-        self.schemas.retain(|_, schema| schema.is_some());
+        self.schemas.retain(|_, schema| schema.as_ref().is_some_and(|schema| schema.is_usable()));
     }
 }
