@@ -92,6 +92,11 @@ impl Path {
         }
         Ok(Self { root, steps })
     }
+
+    /// The way to the last list that it fans out over.
+    pub fn innermost_list(&self) -> Option<(Root, &[Step])> {
+        self.steps.iter().rposition(|step| *step == Step::Each).map(|last| (self.root, &self.steps[..last]))
+    }
 }
 
 fn split_name(text: &str) -> (&str, &str) {

@@ -45,6 +45,12 @@ impl Delivery<'_> {
         self.0.payload()
     }
 
+    /// Of its key and value.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.0.key_len() + self.0.payload_len()
+    }
+
     pub fn headers(&self) -> Vec<(&[u8], Option<&[u8]>)> {
         raw::headers(&self.0)
     }

@@ -13,7 +13,7 @@ mod tests;
 mod when;
 mod yaml;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 pub use compile::{Report, Sources, compile, json_schema};
@@ -21,7 +21,7 @@ pub use evaluator::{Evaluator, Outcome, Rejection, Route, Verdict};
 pub use explain::{Explainer, Explanation, Match};
 pub use rule::Rule;
 
-use crate::decode::Format;
+use crate::decode::{Format, Path};
 use crate::keyspace::{Keyspace, Shape, UnknownNamespace, suggest_or_list};
 use readers::Readers;
 
@@ -112,6 +112,14 @@ impl Mappings {
     /// Whether the topic's values are plain text, as far as its rules say.
     pub fn is_text(&self, topic: &str) -> bool {
         self.rules_reading(topic).any(|rule| rule.format() == Format::Text)
+    }
+
+    /// Whether some target combines the items of several lists, so that a small record can ask for very many keys.
+    pub fn multiplies_lists(&self) -> bool {
+        self.rules.iter().flat_map(|rule| &rule.targets).any(|target| {
+            let lists: HashSet<_> = target.paths().filter_map(Path::innermost_list).collect();
+            lists.len() > 1
+        })
     }
 
     pub fn needs_registry(&self) -> bool {

@@ -93,6 +93,14 @@ fn a_fan_out_stops_at_100_000_keys() {
 }
 
 #[test]
+fn lists_multiply_unless_the_parts_pass_through_the_same_one() {
+    let multiplies = |b: &str| {
+        mappings(&format!(r#"  r: {{ topic: t, evict: [pairs: {{a: "data.a[*].x", b: "{b}"}}] }}"#)).multiplies_lists()
+    };
+    assert_eq!(["data.b", "data.a[*].y", "data.b[*]", "key.a[*].x"].map(multiplies), [false, false, true, true]);
+}
+
+#[test]
 fn lists_that_multiply_into_no_key_are_cut_short_too() {
     let mut bench = Bench::new(r#"  r: { topic: t, evict: [pairs: {a: "data.a[*]", b: "data.b[*]"}] }"#);
     let event = json!({"a": Vec::from_iter(0..50_000), "b": vec![(); 50_000]});
@@ -178,13 +186,16 @@ fn a_schema_is_asked_for_before_anything_is_planned() {
     let (id, record) = (SchemaId::Number(9), [0, 0, 0, 0, 9, 14]);
     assert_eq!(bench.apply(record), Verdict::NeedsSchema(id));
     assert!(bench.keys().is_empty());
-    bench.evaluator.add_schema(id, None);
-    assert_eq!(bench.apply(record), done(Outcome::Rejected, 1));
-    bench.evaluator.forget_unknown_schemas();
-    assert_eq!(bench.apply(record), Verdict::NeedsSchema(id));
+    for answer in [None, Some(Arc::new(RegistrySchema::unusable("a reference is missing".into())))] {
+        bench.evaluator.add_schema(id, answer);
+        assert_eq!(bench.apply(record), done(Outcome::Rejected, 1));
+        bench.evaluator.forget_unknown_schemas();
+        assert_eq!(bench.apply(record), Verdict::NeedsSchema(id));
+    }
     bench.evaluator.add_schema(id, Some(Arc::new(RegistrySchema::avro("\"long\"", &[]).unwrap())));
+    bench.evaluator.forget_unknown_schemas();
     assert_eq!(bench.apply(record), done(Outcome::Matched, 2));
-    assert_eq!(bench.keys(), ["users:t", "users:t", "users:7"]);
+    assert_eq!(bench.keys(), ["users:t", "users:t", "users:t", "users:7"]);
 }
 
 #[test]

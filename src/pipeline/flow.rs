@@ -16,6 +16,8 @@ pub struct Flow {
     full_since: Option<Instant>,
     is_stalled: bool,
     is_outdated: bool,
+    /// Partitions with records that were delivered and not used. Only a pause and a resume fetch those again.
+    put_back: Vec<Partition>,
 }
 
 impl Flow {
@@ -28,6 +30,11 @@ impl Flow {
 
     pub fn pause_at(&self) -> Option<Instant> {
         self.full_since.filter(|_| !self.is_stalled).map(|since| since + PAUSE_AFTER)
+    }
+
+    pub fn put_back(&mut self, partition: Partition) {
+        self.put_back.push(partition);
+        self.reconsider();
     }
 
     /// Something has changed that bears on which partitions are paused.
@@ -44,16 +51,22 @@ impl Pipeline {
     }
 
     pub(super) fn steer(&mut self) -> Option<Signal> {
-        if !std::mem::take(&mut self.flow.is_outdated) {
-            return None;
-        }
         let Self { source, ledger, schemas, stops, flow, .. } = self;
-        let steered = source.steer(|partition| {
-            let is_wanted = |next: &i64| stops.get(partition).is_none_or(|stop| next < stop);
-            ledger.read_to(partition).filter(is_wanted).filter(|_| !flow.is_stalled && !schemas.holds(partition))
-        });
-        // A partition that couldn't be put back at its offset must not deliver from another.
-        steered.err().map(|_| Signal::OutOfRange { truncated: false })
+        while flow.is_outdated {
+            // They are paused even if their schema has come since, and then a second round resumes them.
+            let put_back = std::mem::take(&mut flow.put_back);
+            flow.is_outdated = !put_back.is_empty();
+            let steered = source.steer(|partition| {
+                let is_held = flow.is_stalled || schemas.holds(partition) || put_back.contains(partition);
+                let is_wanted = |next: &i64| !is_held && stops.get(partition).is_none_or(|stop| next < stop);
+                ledger.read_to(partition).filter(is_wanted)
+            });
+            if steered.is_err() {
+                // A partition that couldn't be put back at its offset must not deliver from another.
+                return Some(Signal::OutOfRange { truncated: false });
+            }
+        }
+        None
     }
 
     /// Whether reading waits on us or on Redis, rather than on Kafka.

@@ -5,18 +5,17 @@ use std::sync::Arc;
 
 use metrics::{Counter, counter};
 
+use super::batch::Batch;
 use super::{Tallies, Tally};
 use crate::decode::{Record, RegistrySchema, SchemaId};
-use crate::kafka::{DeadLetters, Delivery, Letter, Polled, Signal, Source};
+use crate::kafka::{DeadLetters, Delivery, Letter, Source};
 use crate::ledger::Partition;
 use crate::mapping::{Evaluator, Mappings, Outcome, Route, Verdict};
-use crate::plan::{Evictions, Plan};
-use crate::telemetry::{EventTimes, LogLimit};
+use crate::plan::Plan;
+use crate::telemetry::LogLimit;
 
-/// A batch ends at whichever of these it reaches first, each about a millisecond's work.
-const BATCH_RECORDS: usize = 2048;
-const BATCH_DELETES: usize = 4096;
-const BATCH_BYTES: usize = 2 << 20;
+/// Polling a handful of records and then evaluating them takes less CPU than doing each by turns.
+const HANDFUL_RECORDS: usize = 64;
 
 pub enum Reporting {
     /// Metrics, logs, and dead letters if there is a topic for them.
@@ -24,19 +23,6 @@ pub enum Reporting {
     Logs,
     /// These records were accounted for when they were first read.
     Nothing,
-}
-
-#[derive(Default)]
-pub struct Batch {
-    /// The next offset to read, for each partition that moved.
-    pub reached: Vec<(Partition, i64)>,
-    pub evictions: Vec<(usize, Evictions)>,
-    pub key_events: EventTimes,
-    pub pattern_events: EventTimes,
-    /// The record after `reached` in this partition can't be read yet.
-    pub needs_schema: Option<(Partition, SchemaId)>,
-    pub signal: Option<Signal>,
-    pub is_drained: bool,
 }
 
 struct Topic {
@@ -53,6 +39,8 @@ struct Run {
     route: Route,
     reads_headers: bool,
     stop: i64,
+    /// Its records are passed over, and will be fetched again.
+    awaits_schema: bool,
     next: Option<i64>,
     outcomes: [u64; 3],
 }
@@ -64,6 +52,7 @@ pub struct Intake {
     tallies: Vec<Arc<Tally>>,
     topics: hashbrown::HashMap<Arc<str>, Topic>,
     plan: Plan,
+    handful_records: usize,
     reporting: Reporting,
     log_limits: [LogLimit; 2],
     pub records: u64,
@@ -75,6 +64,8 @@ impl Intake {
         Self {
             evaluator: Evaluator::new(mappings.clone()),
             tallies: tallies.of_each(&mappings),
+            // A batch can't end inside a handful, so a few small records that each ask for the most would pile up.
+            handful_records: if mappings.multiplies_lists() { 1 } else { HANDFUL_RECORDS },
             mappings,
             topics: hashbrown::HashMap::new(),
             plan: Plan::default(),
@@ -118,51 +109,15 @@ impl Intake {
     /// Takes what has arrived, without waiting. Records at or past a partition's stop are left out.
     pub(super) fn read(&mut self, source: &Source, stops: &HashMap<Partition, i64>) -> Batch {
         let (mut batch, mut current) = (Batch::default(), None::<Run>);
-        let (mut deletes, mut bytes) = (0, 0);
-        let is_live = matches!(self.reporting, Reporting::Live(_));
-        for _ in 0..BATCH_RECORDS {
-            let delivery = match source.poll() {
-                Polled::Record(delivery) => delivery,
-                Polled::Signal(signal) => {
-                    batch.signal = Some(signal);
-                    break;
+        let mut handful = Vec::with_capacity(self.handful_records);
+        while batch.has_room() {
+            batch.poll(source, &mut handful, self.handful_records);
+            for delivery in &handful {
+                if let Some(ended) = current.take_if(|run| run.token != delivery.partition_token()) {
+                    self.end_run(ended, &mut batch);
                 }
-                Polled::Drained => {
-                    batch.is_drained = true;
-                    break;
-                }
-            };
-            if let Some(ended) = current.take_if(|run| run.token != delivery.partition_token()) {
-                self.end_run(ended, &mut batch);
-            }
-            let run = current.get_or_insert_with(|| self.start_run(&delivery, stops));
-            if delivery.offset() >= run.stop {
-                run.next = Some(run.stop);
-                continue;
-            }
-            let headers = if run.reads_headers { delivery.headers() } else { Vec::new() };
-            let (key, value) = (delivery.key(), delivery.value());
-            let record = Record { topic: &run.partition.topic, key, value, headers: &headers };
-            let (outcome, keys, patterns) = match self.evaluator.apply(run.route, &record, &mut self.plan) {
-                Verdict::Done { outcome, keys, patterns } => (outcome, keys, patterns),
-                Verdict::NeedsSchema(id) => {
-                    batch.needs_schema = Some((run.partition.clone(), id));
-                    break;
-                }
-            };
-            run.next = Some(delivery.offset() + 1);
-            run.outcomes[outcome as usize] += 1;
-            if outcome == Outcome::Rejected || !self.evaluator.notices().is_empty() {
-                self.report(&delivery);
-            }
-            if is_live && keys + patterns > 0 {
-                let events = if patterns > 0 { &mut batch.pattern_events } else { &mut batch.key_events };
-                events.push(delivery.timestamp());
-            }
-            deletes += keys + patterns;
-            bytes += value.map_or(0, <[u8]>::len);
-            if deletes >= BATCH_DELETES || bytes >= BATCH_BYTES {
-                break;
+                let run = current.get_or_insert_with(|| self.start_run(delivery, stops, &batch));
+                self.evaluate(delivery, run, &mut batch);
             }
         }
         if let Some(ended) = current {
@@ -172,7 +127,38 @@ impl Intake {
         batch
     }
 
-    fn start_run(&mut self, delivery: &Delivery<'_>, stops: &HashMap<Partition, i64>) -> Run {
+    #[inline(always)]
+    fn evaluate(&mut self, delivery: &Delivery<'_>, run: &mut Run, batch: &mut Batch) {
+        if run.awaits_schema {
+            return;
+        }
+        if delivery.offset() >= run.stop {
+            run.next = Some(run.stop);
+            return;
+        }
+        let headers = if run.reads_headers { delivery.headers() } else { Vec::new() };
+        let record =
+            Record { topic: &run.partition.topic, key: delivery.key(), value: delivery.value(), headers: &headers };
+        let (outcome, keys, patterns) = match self.evaluator.apply(run.route, &record, &mut self.plan) {
+            Verdict::Done { outcome, keys, patterns } => (outcome, keys, patterns),
+            Verdict::NeedsSchema(id) => {
+                run.awaits_schema = true;
+                return batch.needs_schemas.push((run.partition.clone(), id));
+            }
+        };
+        run.next = Some(delivery.offset() + 1);
+        run.outcomes[outcome as usize] += 1;
+        if outcome == Outcome::Rejected || !self.evaluator.notices().is_empty() {
+            self.report(delivery);
+        }
+        batch.deletes += keys + patterns;
+        if matches!(self.reporting, Reporting::Live(_)) && keys + patterns > 0 {
+            let events = if patterns > 0 { &mut batch.pattern_events } else { &mut batch.key_events };
+            events.push(delivery.timestamp());
+        }
+    }
+
+    fn start_run(&mut self, delivery: &Delivery<'_>, stops: &HashMap<Partition, i64>, batch: &Batch) -> Run {
         let name = delivery.topic();
         if !self.topics.contains_key(name) {
             let route = self.evaluator.route(name);
@@ -188,7 +174,17 @@ impl Intake {
         let (name, &Topic { route, reads_headers, .. }) = self.topics.get_key_value(name).expect("just inserted");
         let partition = Partition { topic: name.clone(), number: delivery.partition() };
         let stop = stops.get(&partition).copied().unwrap_or(i64::MAX);
-        Run { token: delivery.partition_token(), partition, route, reads_headers, stop, next: None, outcomes: [0; 3] }
+        let awaits_schema = batch.needs_schemas.iter().any(|(held, _)| *held == partition);
+        Run {
+            token: delivery.partition_token(),
+            partition,
+            route,
+            reads_headers,
+            stop,
+            awaits_schema,
+            next: None,
+            outcomes: [0; 3],
+        }
     }
 
     fn end_run(&mut self, run: Run, batch: &mut Batch) {

@@ -2,6 +2,7 @@
 //!
 //! It runs on one thread with the Redis connections, so a lone event is sent without changing hands.
 
+mod batch;
 mod flow;
 mod index;
 mod intake;
@@ -41,7 +42,7 @@ use crate::mapping::Mappings;
 use crate::plan::Evictions;
 use crate::registry::Registry;
 use crate::telemetry::EventTimes;
-use intake::Batch;
+use batch::Batch;
 use outlet::Round;
 use schemas::Schemas;
 
@@ -187,9 +188,9 @@ impl Pipeline {
     }
 
     fn submit(&mut self, batch: Batch) {
-        if let Some((partition, id)) = batch.needs_schema {
-            self.schemas.hold(partition, id);
-            self.flow.reconsider();
+        for (partition, id) in batch.needs_schemas {
+            self.schemas.hold(partition.clone(), id);
+            self.flow.put_back(partition);
         }
         if batch.reached.is_empty() {
             return;

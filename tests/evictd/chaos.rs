@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::support::shop::{self, Ids};
-use crate::support::{Cache, Cluster, Kafka, Node, Redis, Shop, Topic, Worker, wait_until};
+use crate::support::{Cache, Cluster, Kafka, Node, Redis, Shop, StubRegistry, Topic, Worker, avro_orders, wait_until};
 
 /// One event in this many has its order cached.
 const CACHED_ONE_IN: u64 = 25;
@@ -23,6 +23,16 @@ namespaces:
 rules:
   price-changed: { topic: PRICES, evict: [prices: { id: data.order }] }
 "#;
+
+/// Each round brings new schemas, so that faults strike while partitions are held for one.
+const INVOICES: &str = r#"
+namespaces:
+  invoices: { key: "invoices:{id}", ttl: 15m }
+rules:
+  invoiced: { topic: INVOICES, format: avro, evict: [invoices: { id: data.order }] }
+"#;
+const INVOICES_PER_ROUND: u64 = 300;
+const INVOICES_PER_SCHEMA: u64 = 100;
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -72,6 +82,7 @@ fn cached_keys(ids: Ids) -> Vec<String> {
 struct Chaos {
     workers: [Worker; 3],
     prices: Topic,
+    invoices: Topic,
     /// Each shard's two servers, by index.
     shards: [[usize; 2]; 3],
     random: fastrand::Rng,
@@ -91,6 +102,14 @@ impl Chaos {
         shop.topic.publish(events(ids.start..middle));
         self.strike(shop, fault, middle..last);
         shop.topic.publish(events(last..ids.end));
+    }
+
+    fn publish_invoices(&mut self, shop: &Shop<Cluster>, round: u64) {
+        let ids = round * INVOICES_PER_ROUND..(round + 1) * INVOICES_PER_ROUND;
+        let keys: Vec<String> = ids.clone().map(|id| format!("invoices:{id}")).collect();
+        shop.cache.fill(&keys);
+        self.stale.extend(keys);
+        self.invoices.publish(avro_orders(ids, |id| id / INVOICES_PER_SCHEMA));
     }
 
     fn strike(&mut self, shop: &Shop<Cluster>, fault: Fault, ids: Ids) {
@@ -238,6 +257,10 @@ fn no_stale_key_is_left_and_no_bystander_is_gone() {
     let mut shop = Shop::with(Kafka::private(), cluster);
     let prices = shop.kafka.topic(3);
     shop.evictd.write("mappings/prices.yaml", PRICES.replace("PRICES", &prices.name));
+    let (invoices, schemas) = (shop.kafka.topic(6), faults * INVOICES_PER_ROUND / INVOICES_PER_SCHEMA);
+    let registry = StubRegistry::of_orders(schemas.try_into().unwrap());
+    shop.evictd.write("mappings/invoices.yaml", INVOICES.replace("INVOICES", &invoices.name));
+    shop.evictd.set("schema_registry.url", registry.url.as_str());
     shop.evictd.property("session.timeout.ms", "3000");
     let mut bystanders = shop::bystanders();
     // Enough keys to turn the index on, inside the namespaces where they are most at risk.
@@ -247,7 +270,8 @@ fn no_stale_key_is_left_and_no_bystander_is_gone() {
     let workers = [(); 3].map(|()| shop.evictd.spawn_worker());
     workers.iter().for_each(Worker::wait_ready);
     let random = fastrand::Rng::with_seed(seed);
-    let mut chaos = Chaos { workers, prices, shards: [[0, 3], [1, 4], [2, 5]], random, stale: Vec::new(), bystanders };
+    let mut chaos =
+        Chaos { workers, prices, invoices, shards: [[0, 3], [1, 4], [2, 5]], random, stale: Vec::new(), bystanders };
 
     let (start, per_fault, mut deck) = (Instant::now(), events.div_ceil(faults), Vec::new());
     for round in 0..faults {
@@ -257,6 +281,7 @@ fn no_stale_key_is_left_and_no_bystander_is_gone() {
         }
         let fault = deck.pop().unwrap();
         println!("{:>4}s  fault {}: {fault:?}", start.elapsed().as_secs(), round + 1);
+        chaos.publish_invoices(&shop, round);
         chaos.round(&shop, fault, round * per_fault..(round + 1) * per_fault);
         if deck.len().is_multiple_of(FAULTS_PER_CHECK) || round + 1 == faults {
             chaos.check(&shop);

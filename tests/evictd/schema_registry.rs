@@ -10,7 +10,9 @@ use rdkafka::message::{Header, OwnedHeaders};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::support::{Cache, Certificates, Evictd, Kafka, Redis, StubRegistry, Topic, unique, wait_until};
+use crate::support::{
+    Cache, Certificates, Evictd, Kafka, Redis, Shop, StubRegistry, Topic, avro_orders, shop, unique, wait_until,
+};
 
 const MAPPINGS: &str = include_str!("../fixtures/confluent/mappings.yaml");
 const FORMATS: [&str; 4] = ["avro", "protobuf", "json", "debezium"];
@@ -150,6 +152,27 @@ fn an_outage_holds_the_partition_and_an_unknown_id_does_not() {
     topic.wait_committed(&scene.evictd.group);
     worker.wait_log("schema 999");
     assert!(!worker.log().contains("s3cret"));
+}
+
+/// Many partitions meet each schema at once, so some are held just as it arrives.
+#[test]
+fn no_record_is_lost_among_many_new_schemas() {
+    let (mut shop, registry) = (Shop::open(), StubRegistry::of_orders(40));
+    shop.evictd.set("schema_registry.url", registry.url.as_str());
+    shop.set_mappings(
+        "{namespaces: {orders: {key: 'orders:{id}', ttl: 5m}},
+          rules: {r: {topic: TOPIC, format: avro, evict: [orders: {id: data.order}]}}}",
+    );
+    shop.topic.grow_to(24);
+    let keys = shop::order_keys(0..10_000);
+    shop.cache.fill(&keys);
+    shop.topic.publish(avro_orders(0..10_000, |order| order / 250));
+
+    let worker = shop.evictd.worker();
+    shop.wait_committed();
+
+    shop.cache.assert_gone(&keys);
+    assert_eq!(worker.metric(r#"evictd_records_total{outcome="matched"}"#), 10_000.0);
 }
 
 #[test]

@@ -25,7 +25,7 @@ pub use self::kafka::Kafka;
 pub use self::process::{Process, folder, free_port, run_to_success, unique};
 pub use self::proxy::Proxy;
 pub use self::redis::Redis;
-pub use self::registry::StubRegistry;
+pub use self::registry::{StubRegistry, avro_orders};
 pub use self::sentinel::Sentinel;
 pub use self::shop::Shop;
 pub use self::topic::{Producer, Record, Topic};

@@ -11,6 +11,7 @@ use rustls::{RootCertStore, ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 
 use super::Certificates;
+use super::shop::Ids;
 
 #[derive(Default)]
 struct State {
@@ -48,6 +49,12 @@ impl StubRegistry {
         Self { url, state }
     }
 
+    /// Has this many Avro schemas, all alike, for [`avro_orders`].
+    pub fn of_orders(schemas: u32) -> Self {
+        let schema = r#"{"type": "record", "name": "Change", "fields": [{"name": "order", "type": "string"}]}"#;
+        Self::start(&(0..schemas).map(|id| (format!("/schemas/ids/{id}"), json!({ "schema": schema }))).collect(), None)
+    }
+
     /// Answers every request with this status, as a proxy in front of the registry would.
     pub fn fail_with(&self, status: Option<u16>) {
         self.state.lock().unwrap().failure = status;
@@ -61,6 +68,14 @@ impl StubRegistry {
     pub fn requests(&self) -> Vec<String> {
         self.state.lock().unwrap().requests.clone()
     }
+}
+
+/// Framed records that each name an order.
+pub fn avro_orders(orders: Ids, schema_of: impl Fn(u64) -> u64) -> impl Iterator<Item = Vec<u8>> {
+    orders.map(move |order| {
+        let (schema, text) = (u32::try_from(schema_of(order)).unwrap(), order.to_string());
+        [&[0][..], &schema.to_be_bytes(), &[2 * text.len() as u8], text.as_bytes()].concat()
+    })
 }
 
 fn serve(mut stream: impl Read + Write, state: &Mutex<State>) -> io::Result<()> {
