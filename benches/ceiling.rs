@@ -24,7 +24,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .set("auto.offset.reset", "earliest")
         .set("enable.auto.offset.store", "false")
         .set("fetch.queue.backoff.ms", "1")
-        .set("queued.min.messages", "10000")
+        .set("queued.min.messages", "4000")
         .set("max.partition.fetch.bytes", "262144");
     let consumer: BaseConsumer = config.create()?;
     consumer.subscribe(&[topic])?;

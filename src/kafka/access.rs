@@ -50,7 +50,7 @@ const CONSUMER_DEFAULTS: [(&str, &str); 7] = [
     ("fetch.max.bytes", "1048576"),
     // Records reach us a partition's share at a time, and the queue must last while the next is decompressed.
     ("max.partition.fetch.bytes", "262144"),
-    ("queued.min.messages", "10000"),
+    ("queued.min.messages", "4000"),
 ];
 
 /// The newer group protocol leaves these to the broker, and refuses them.
