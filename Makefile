@@ -37,6 +37,7 @@ bench: $(VENV)/installed
 	cargo build --locked --release
 	$(BENCH) benches/race.py evictd go java ceiling --chart docs/race.svg
 	$(BENCH) benches/race.py evictd go java --compression zstd --shape ledger
+	$(BENCH) benches/race.py evictd go java --compression zstd --shape small
 	$(BENCH) benches/race.py evictd go --shards 3 --events 2000000
 	$(BENCH) benches/race.py evictd go --distance-ms 2 --rounds 1
 	$(BENCH) benches/race.py evictd go --distance-ms 20 --rounds 1

@@ -34,6 +34,10 @@ SHAPES = {
         ' [%(other)d, 1, 0.09], [%(milli)d, 12, 0.0]], "flags": {"gift": false, "retry": null, "tags": ["a", "b"]},'
         ' "at": 17988%(sku)05d%(milli)03d, "order_id": "%(order)s"}'
     ),
+    "small": (
+        '{"type":"order.confirmed","order_id":"%(order)s","customer_id":%(customer)d,'
+        '"amount":%(milli)d.%(minute)02d,"ts":17988%(sku)05d%(milli)03d}'
+    ),
 }
 
 
