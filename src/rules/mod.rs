@@ -4,6 +4,7 @@
 pub mod cached;
 /// Formats and envelopes: from a record's bytes to the values that rules ask for.
 pub mod decode;
+mod key_list;
 /// Namespaces, key templates, TTLs and lints.
 pub mod keyspace;
 /// What clients leave in a key while they load its value.

@@ -34,7 +34,7 @@ use colons::Declared;
 pub use colons::SPARED_CURE;
 pub use diagnostic::{Diagnostic, Level, SourceFile, Span};
 pub use duration::{DurationError, format_duration, parse_duration};
-pub use evictions::{Evictions, KeyList};
+pub use evictions::Evictions;
 pub use filter::{Algorithm, Filter};
 pub use held::Held;
 pub use item::{item_text, push_item, split_item};
@@ -46,6 +46,7 @@ pub use shape::{Fit, Piece, Shape};
 pub use template::{MAX_PARTS, Part, PartType, Placeholder, Template, TemplateError, Token};
 pub use wildcard::{Accepts, UNSET, Wildcard};
 
+pub use super::key_list::KeyList;
 pub use super::wording::{counted, suggest, suggest_or_list};
 
 /// Every declared namespace. A namespace's index is its identity in plans.
