@@ -22,7 +22,7 @@ use entry::Entry;
 use json_schema::SchemaNode;
 pub use json_schema::json_schema;
 pub use mapping_files::{check_mappings, load_mappings, load_mappings_to_run, mappings_fingerprint};
-pub use settings::{HttpSettings, KafkaSettings, PatternSettings, RecoverySettings, RedisSettings, Settings};
+pub use settings::{KafkaSettings, LogFormat, LogLevel, LogSettings, RedisSettings, Settings};
 
 /// Why the settings can't be used. It never holds a secret.
 #[derive(Debug, thiserror::Error)]

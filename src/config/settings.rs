@@ -11,7 +11,6 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use crate::engine::Start;
-use crate::runtime::telemetry::LogSettings;
 use crate::secret::Secret;
 use crate::{cache, kafka, registry};
 
@@ -117,6 +116,34 @@ pub struct RecoverySettings {
     #[serde(deserialize_with = "rate")]
     #[schemars(range(min = 1))]
     pub rate: u32,
+}
+
+/// What is logged, and how.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct LogSettings {
+    pub format: LogFormat,
+    pub level: LogLevel,
+}
+
+/// Lines for people, or one JSON object a line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+/// The least serious level that is logged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
 }
 
 impl Settings {

@@ -15,7 +15,7 @@ const LAYERS: &[(&str, &str, &str)] = &[
     ("kafka", "topics", "rdkafka"),
     ("registry", "rules", "ureq"),
     ("cache", "rules", "redis"),
-    ("config", "rules engine kafka registry cache runtime", ""),
+    ("config", "rules engine kafka registry cache", ""),
     ("runtime", "rules topics engine kafka registry cache config", "hyper"),
     ("commands", "rules topics engine clients kafka registry cache config runtime", "rdkafka redis ureq hyper"),
     ("task", "", ""),
@@ -27,8 +27,7 @@ const LAYERS: &[(&str, &str, &str)] = &[
 const HELPERS: [&str; 4] = ["task", "trouble", "secret", "cloud"];
 
 /// Modules that are known to be in a cycle. Don't add to it: move what they share into a module of its own.
-const TANGLED: &[&str] =
-    &["config", "engine::", "kafka::context", "rules::keyspace::", "rules::mapping::when", "rules::version"];
+const TANGLED: &[&str] = &["engine::", "kafka::context", "rules::keyspace::", "rules::mapping::when", "rules::version"];
 
 const PURE: [&str; 5] = ["rules", "topics", "engine", "cache::patterns", "clients"];
 

@@ -5,8 +5,8 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use crate::config;
+use crate::config::LogFormat;
 use crate::rules::decode::panic_is_contained;
-use crate::runtime::telemetry::LogFormat;
 use crate::runtime::telemetry::stderr::{self, Stderr};
 use crate::runtime::usage::BadUsage;
 

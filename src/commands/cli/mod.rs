@@ -24,8 +24,8 @@ use std::process::ExitCode;
 use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::config::{self, Flag, Needs, Settings};
-use crate::runtime::telemetry::{self, LogFormat, LogLevel};
+use crate::config::{self, Flag, LogFormat, LogLevel, Needs, Settings};
+use crate::runtime::telemetry;
 use crate::runtime::thread::block_on;
 use crate::runtime::usage::BadUsage;
 

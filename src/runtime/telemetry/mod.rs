@@ -5,40 +5,11 @@ pub mod metrics;
 pub mod stderr;
 mod text;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use super::terminal::takes_colour;
-
-/// What is logged, and how.
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct LogSettings {
-    pub format: LogFormat,
-    pub level: LogLevel,
-}
-
-/// Lines for people, or one JSON object a line.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum LogFormat {
-    #[default]
-    Text,
-    Json,
-}
-
-/// The least serious level that is logged.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum LogLevel {
-    Error,
-    Warn,
-    #[default]
-    Info,
-    Debug,
-}
+use crate::config::{LogFormat, LogLevel, LogSettings};
 
 /// Starts logging. Call it once.
 pub fn init(settings: LogSettings) {
