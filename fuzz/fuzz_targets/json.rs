@@ -2,7 +2,7 @@
 #![no_main]
 
 use evictd::rules::decode::json::{self, BYTE_ORDER_MARK, Context, Error};
-use evictd::rules::decode::{Document, Kind, Node, Wanted};
+use evictd::rules::decode::{Document, Kept, Kind, Node, Wanted};
 use serde_json::Value;
 
 fn to_value(node: Node) -> Option<Value> {
@@ -16,7 +16,7 @@ fn to_value(node: Node) -> Option<Value> {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (mut everything, mut document) = (Wanted::default(), Document::default());
-    everything.keep_everything();
+    everything.keep(Kept::Everything);
     let kept = json::read(bytes, &everything, &mut document, &mut Context::default());
     let skipped = json::read(bytes, &Wanted::default(), &mut Document::default(), &mut Context::default());
     assert_eq!(kept, skipped);

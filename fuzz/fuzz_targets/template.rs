@@ -20,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
         _ => PartType::Any,
     };
     match Template::parse(text, Span::default(), "", type_of) {
-        Err(error) => assert!(text.get(error.range).is_some()),
+        Err((range, _)) => assert!(text.get(range).is_some()),
         Ok(template) => {
             let parts: Vec<_> = template.parts.iter().map(|part| (part.name.clone(), value.to_owned())).collect();
             let keyspace = Keyspace::new(vec![Namespace::new("fuzz", vec![template])], "");

@@ -38,10 +38,6 @@ impl Entry {
         Self { path, text, origin, in_file, content: None }
     }
 
-    pub fn named(setting: &str, text: String, origin: String) -> Self {
-        Self::new(setting.split('.').map(str::to_owned).collect(), text, origin)
-    }
-
     pub fn name(&self) -> String {
         self.path.join(".")
     }
@@ -56,8 +52,12 @@ impl Entry {
         self.cache().is_some() && self.path.len() == 2
     }
 
+    /// Its dotted name, with `caches.NAME` as `redis`, whose settings it shares.
     pub fn plain_name(&self) -> String {
-        plain_name(&self.path)
+        match &self.path[..] {
+            [section, _, name] if section == "caches" => format!("redis.{name}"),
+            _ => self.name(),
+        }
     }
 
     pub fn error(&self, problem: impl Into<String>) -> Error {
@@ -95,14 +95,6 @@ impl Entry {
 
     fn is(&self, test: impl FnOnce(SchemaNode) -> bool) -> bool {
         SchemaNode::at(&self.path).is_some_and(test)
-    }
-}
-
-/// A dotted name, with `caches.NAME` as `redis`, whose settings it shares.
-pub(super) fn plain_name(path: &[String]) -> String {
-    match path {
-        [section, _, name] if section == "caches" => format!("redis.{name}"),
-        _ => path.join("."),
     }
 }
 

@@ -1,178 +1,113 @@
 //! Settings from the YAML file.
 //!
-//! figment's own YAML provider would turn the password `007` into the number 7 and lose line numbers, so the file is
-//! walked along the schema instead, and every value is read as text.
+//! figment's own YAML provider would turn the password `007` into the number 7 and lose line numbers. No message here
+//! shows the file's text: the line beside a mistake may hold a password.
 
-use std::fmt;
 use std::path::Path;
 
-use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_json::Value;
-use serde_saphyr::Spanned;
-
-use super::entry::{Entry, plain_name};
+use super::entry::Entry;
 use super::json_schema::SchemaNode;
 use super::{Error, nearest_setting};
+use crate::rules::diagnostic::{Problems, SourceFile, Span};
+use crate::rules::yaml::{self, Value, Yaml};
 use crate::secret::read_text;
 
+const QUOTES: &str = "put a value in quotes if it has characters such as * ! { [ or :";
+
 pub(super) fn read(file: &Path) -> Result<Vec<Entry>, Error> {
-    let unreadable = |problem: String| Error::File { file: file.to_owned(), problem };
-    let text = read_text(file).map_err(|cause| unreadable(cause.to_string()))?;
-    let mut walk = Walk { file, text: &text, path: Vec::new(), entries: Vec::new(), mistake: None };
-    // No snippet: the line beside a mistake may hold a password.
-    let options = serde_saphyr::options! { with_snippet: false, reject_unsupported_tags: true };
-    let parsed = serde_saphyr::with_deserializer_from_str_with_options(&text, options, |yaml| {
-        Section { node: SchemaNode::root(), walk: &mut walk }.deserialize(yaml)
-    });
-    if let Some(mistake) = walk.mistake {
-        return Err(mistake);
+    let text = read_text(file).map_err(|cause| Error::File { file: file.to_owned(), problem: cause.to_string() })?;
+    let mut problems = Problems::default();
+    let mut documents = yaml::parse(0, &text, &mut problems).unwrap_or_default();
+    documents.retain(|document| !document.is_null());
+    let mut walk = Walk { file: SourceFile { name: file.display().to_string(), text }, entries: Vec::new() };
+    match (&problems.found[..], &documents[..]) {
+        ([problem, ..], _) => {
+            let advice = if problem.code == "yaml" { format!("; {QUOTES}") } else { String::new() };
+            Err(walk.unreadable(problem.span.unwrap_or_default(), &problem.message, &advice))
+        }
+        (_, [_, second, ..]) => Err(walk.unreadable(second.span, "a second YAML document starts", "")),
+        (_, [document]) => walk.section(&[], SchemaNode::root(), document).map(|()| walk.entries),
+        (_, []) => Ok(Vec::new()),
     }
-    parsed.map_err(|cause| {
-        let problem = cause.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        // To evictd's users a mapping is something else.
-        unreadable(
-            problem.replace("expected mapping start", "expected `name: value`, with a plain space after the colon,"),
-        )
-    })?;
-    Ok(walk.entries)
 }
 
-struct Walk<'a> {
-    file: &'a Path,
-    text: &'a str,
-    path: Vec<String>,
+struct Walk {
+    file: SourceFile,
     entries: Vec<Entry>,
-    /// The first one, in better words than the parser's.
-    mistake: Option<Error>,
 }
 
-impl Walk<'_> {
-    fn note(&mut self, origin: &str, problem: String) {
-        self.mistake.get_or_insert(Error::Setting { name: self.path.join("."), origin: origin.to_owned(), problem });
+impl Walk {
+    fn line(&self, span: Span) -> usize {
+        span.position(std::slice::from_ref(&self.file)).0
     }
 
-    /// For a value that couldn't be read as text. Only the file can tell a list from text that wants quotes.
-    fn note_misfit(&mut self, origin: &str) {
-        let whole: Value = serde_saphyr::from_str(self.text).unwrap_or_default();
-        let value = self.path.iter().fold(&whole, |section, name| &section[name]);
-        let name = plain_name(&self.path);
-        let problem = match (value, name.as_str()) {
-            (Value::Array(_), "redis.url") => {
-                "expected one URL, not a list; for a cluster's nodes, write redis://node-1:6379,node-2:6379"
+    fn unreadable(&self, span: Span, problem: &str, advice: &str) -> Error {
+        let problem = format!("{problem}, at line {}{advice}", self.line(span));
+        Error::File { file: self.file.name.clone().into(), problem }
+    }
+
+    fn section(&mut self, path: &[String], schema: SchemaNode, node: &Yaml) -> Result<(), Error> {
+        let given = match &node.value {
+            Value::Map(given) => given,
+            _ if node.is_null() => return Ok(()),
+            _ => {
+                return Err(self.unreadable(
+                    node.span,
+                    "expected `name: value`, with a plain space after the colon",
+                    "",
+                ));
             }
-            (Value::Array(_), "schema_registry.url") => {
-                "expected one URL, not a list; name one registry, or their load balancer"
-            }
-            (Value::Array(_), "mappings") => "expected one file or folder, not a list; put the files in one folder",
-            (Value::Array(_), _) if name.starts_with("kafka.properties.") => {
-                "expected one value, not a list; librdkafka takes several joined by commas"
-            }
-            (Value::Array(_), _) if SchemaNode::at(&self.path).is_some_and(|node| node.takes("array")) => {
-                "expected a list of plain values"
-            }
-            (Value::Array(_), _) => "expected one value, not a list; if the brackets are part of it, put it in quotes",
-            (Value::Object(_), _) => {
-                "expected one value, not `name: value`; if the braces or colon are part of it, put it in quotes"
-            }
-            _ => "expected one value; put it in quotes if it has characters such as * ! { [ or :",
         };
-        self.note(origin, problem.into());
-    }
-
-    fn note_unknown(&mut self, origin: &str) {
-        let name = self.path.join(".");
-        // With a colon or a space missing, a value can end up inside the name.
-        if let Some(last) = self.path.last_mut()
-            && let Some(odd) = last.find(|c: char| !c.is_alphanumeric() && !"_-.".contains(c))
-        {
-            last.replace_range(odd.., "...");
-        }
-        let hint = match nearest_setting(&name) {
-            _ if ["namespaces", "rules", "tests"].contains(&name.as_str()) => "; it belongs in a mapping file".into(),
-            _ if name.contains(|c: char| c.is_whitespace() && c != ' ') => "; the line has a no-break space".into(),
-            Some(near) if near == name => "; write each part of the name on a level of its own".into(),
-            Some(near) => format!("; did you mean {near}?"),
-            None => String::new(),
-        };
-        self.note(origin, format!("there is no such setting{hint}"));
-    }
-}
-
-struct Section<'a, 'b> {
-    node: SchemaNode,
-    walk: &'a mut Walk<'b>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum OneOrMany {
-    One(String),
-    Many(Vec<String>),
-}
-
-impl<'de> DeserializeSeed<'de> for Section<'_, '_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, yaml: D) -> Result<(), D::Error> {
-        yaml.deserialize_option(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Section<'_, '_> {
-    type Value = ();
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("settings")
-    }
-
-    fn visit_none<E>(self) -> Result<(), E> {
-        Ok(())
-    }
-
-    fn visit_some<D: Deserializer<'de>>(self, yaml: D) -> Result<(), D::Error> {
-        yaml.deserialize_map(self)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let walk = self.walk;
-        while let Some(name) = map.next_key::<Spanned<String>>()? {
-            let origin = format!("{} line {}", walk.file.display(), name.referenced.line());
-            let node = self.node.child(&name.value);
-            walk.path.push(name.value);
-            match node {
-                None => {
-                    walk.note_unknown(&origin);
-                    map.next_value::<IgnoredAny>()?;
-                }
-                Some(node) if node.takes("object") => {
-                    let section = Entry::new(walk.path.clone(), String::new(), origin);
-                    walk.entries.extend(section.only_names_a_cache().then_some(section));
-                    map.next_value_seed(Section { node, walk })?
-                }
-                Some(node) => match text_of(node, &mut map) {
-                    Ok(Some(text)) => walk.entries.push(Entry::new(walk.path.clone(), text, origin)),
-                    Ok(None) => {}
-                    Err(cause) => {
-                        walk.note_misfit(&origin);
-                        return Err(cause);
-                    }
-                },
+        for yaml::Entry { name, span, value } in given.iter() {
+            let (path, origin) =
+                ([path, &[name.to_string()]].concat(), format!("{} line {}", self.file.name, self.line(*span)));
+            let Some(schema) = schema.child(name) else { return Err(unknown(&path, origin)) };
+            let mut entry = Entry::new(path.clone(), String::new(), origin);
+            if schema.takes("object") {
+                self.entries.extend(entry.only_names_a_cache().then_some(entry));
+                self.section(&path, schema, value)?;
+            } else if !value.is_null() {
+                let items = if schema.takes("array") { value.one_or_many() } else { std::slice::from_ref(value) };
+                let texts: Option<Vec<&str>> = items.iter().map(Yaml::text).collect();
+                entry.text = texts.ok_or_else(|| entry.error(misfit(&entry.plain_name(), schema, value)))?.join(",");
+                self.entries.push(entry);
             }
-            walk.path.pop();
         }
         Ok(())
     }
 }
 
-fn text_of<'de, A: MapAccess<'de>>(node: SchemaNode, map: &mut A) -> Result<Option<String>, A::Error> {
-    if !node.takes("array") {
-        return map.next_value();
+/// For a list or a map where text belongs.
+fn misfit(setting: &str, schema: SchemaNode, node: &Yaml) -> &'static str {
+    match setting {
+        _ if matches!(node.value, Value::Map(_)) => {
+            "expected one value, not `name: value`; if the braces or colon are part of it, put it in quotes"
+        }
+        "redis.url" => "expected one URL, not a list; for a cluster's nodes, write redis://node-1:6379,node-2:6379",
+        "schema_registry.url" => "expected one URL, not a list; name one registry, or their load balancer",
+        "mappings" => "expected one file or folder, not a list; put the files in one folder",
+        _ if setting.starts_with("kafka.properties.") => {
+            "expected one value, not a list; librdkafka takes several joined by commas"
+        }
+        _ if schema.takes("array") => "expected a list of plain values",
+        _ => "expected one value, not a list; if the brackets are part of it, put it in quotes",
     }
-    Ok(map.next_value::<Option<OneOrMany>>()?.map(|value| match value {
-        OneOrMany::One(text) => text,
-        OneOrMany::Many(texts) => texts.join(","),
-    }))
+}
+
+fn unknown(path: &[String], origin: String) -> Error {
+    let mut name = path.join(".");
+    let hint = match nearest_setting(&name) {
+        _ if ["namespaces", "rules", "tests"].contains(&name.as_str()) => "; it belongs in a mapping file".into(),
+        _ if name.contains(|c: char| c.is_whitespace() && c != ' ') => "; the line has a no-break space".into(),
+        Some(near) if near == name => "; write each part of the name on a level of its own".into(),
+        Some(near) => format!("; did you mean {near}?"),
+        None => String::new(),
+    };
+    // With a colon or a space missing, a value can end up inside the name.
+    if let Some(odd) = name.find(|c: char| !c.is_alphanumeric() && !"_-.".contains(c)) {
+        name.replace_range(odd.., "...");
+    }
+    Error::Setting { name, origin, problem: format!("there is no such setting{hint}") }
 }
 
 #[cfg(test)]

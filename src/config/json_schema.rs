@@ -27,10 +27,9 @@ pub fn json_schema() -> &'static Value {
             sections[section]["properties"][format!("{name}_file")] =
                 json!({"description": format!("A file that holds `{name}`."), "type": ["string", "null"]});
         }
-        sections["caches"]["additionalProperties"] = sections["redis"].clone();
-        sections["caches"]["additionalProperties"]["properties"]["url"]
-            .as_object_mut()
-            .map(|url| url.remove("default"));
+        let mut cache = sections["redis"].clone();
+        cache["properties"]["url"].as_object_mut().map(|url| url.remove("default"));
+        sections["caches"]["additionalProperties"] = cache;
         sections["kafka"]["properties"]["property_files"] = json!({
             "description": "librdkafka properties, each with the file that holds its value.",
             "type": "object",
@@ -55,7 +54,8 @@ impl SchemaNode {
     }
 
     pub fn child(self, name: &str) -> Option<Self> {
-        let child = if self.takes_any_name() { &self.0["additionalProperties"] } else { &self.0["properties"][name] };
+        let any_name = Some(&self.0["additionalProperties"]).filter(|any| any.is_object());
+        let child = any_name.unwrap_or(&self.0["properties"][name]);
         child.is_object().then_some(Self(child))
     }
 
@@ -73,10 +73,6 @@ impl SchemaNode {
             }
         }
         settings
-    }
-
-    pub fn takes_any_name(self) -> bool {
-        self.0["additionalProperties"].is_object()
     }
 
     pub fn is_choice(self) -> bool {

@@ -72,7 +72,9 @@ pub fn load(file: Option<&Path>, flags: Vec<Flag>, needs: Needs) -> Result<Setti
     let mut from_file = file.map(file::read).transpose()?.unwrap_or_default();
     from_file.iter_mut().for_each(|entry| entry.anchor(folder));
     let [shared, own] = environment::read(std::env::vars_os(), &caches::names(from_file.iter())?)?;
-    let from_flags = flags.into_iter().map(|flag| Entry::named(flag.setting, flag.value, flag.flag.into())).collect();
+    let of_flag =
+        |flag: Flag| Entry::new(flag.setting.split('.').map(Into::into).collect(), flag.value, flag.flag.into());
+    let from_flags = flags.into_iter().map(of_flag).collect();
 
     let mut entries = winners([from_file, shared, own, from_flags])?;
     let caches = caches::names(entries.values())?;

@@ -25,12 +25,20 @@ pub fn suggest_or_list<'a>(word: &str, candidates: impl IntoIterator<Item = &'a 
     if let Some(near) = suggest(word, candidates.iter().copied()) {
         return format!("did you mean `{near}`?");
     }
-    let listed: Vec<String> = candidates.iter().take(LISTED).map(|name| format!("`{name}`")).collect();
+    let quoted = candidates.iter().map(|name| format!("`{name}`"));
     match candidates.len() {
         0 => "there are none".to_owned(),
-        1 => format!("the only one is {}", listed[0]),
-        2..=LISTED => format!("the choices are {}", listed.join(", ")),
-        count => format!("the choices are {} and {} more", listed.join(", "), count - LISTED),
+        1 => format!("the only one is {}", listed(quoted, 1)),
+        _ => format!("the choices are {}", listed(quoted, LISTED)),
+    }
+}
+
+/// `a, b and 7 more`.
+pub fn listed(mut items: impl Iterator<Item: Display>, most: usize) -> String {
+    let shown = Vec::from_iter(items.by_ref().take(most).map(|item| item.to_string())).join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
     }
 }
 

@@ -58,6 +58,19 @@ fn diagnostics_read_as_pinned() {
     }
 }
 
+/// Dropping it would leave a test for null, and the rule would never apply.
+#[test]
+fn a_yaml_tag_is_refused_unless_it_is_one_of_yamls_own() {
+    let check = |test: &str| {
+        let rule = RULE.replace("evict: [", &format!("when: {{ {test} }}, evict: ["));
+        Evictd::offline(&format!("{USERS}{}", rule.split("tests:").next().unwrap())).run(&["check"])
+    };
+    for test in ["data.status: !PAID ", "data.status: ! [PAID]", "data.status: !not { exists: true }"] {
+        check(test).exits(1).says("as a tag");
+    }
+    check("!!merge <<: { data.status: !!str 1 }").exits(0);
+}
+
 #[test]
 fn json_gives_each_diagnostics_place() {
     let report = Evictd::offline("# é\nnamespaces:\n  é: { key: 'é:{id}', tll: 5m }\n")

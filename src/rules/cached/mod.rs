@@ -1,14 +1,15 @@
-//! Reads cached values, for what they hold and for their version.
+//! Reads cached values, for what they hold and for whether their version is the latest.
 
 #[cfg(test)]
 mod tests;
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::decode::{CachedJson, CachedPath, Found, Kind, Node, mongo};
 use super::keyspace::{Filter, Held, Input, KeyBuilder, KeyList, Namespace, Pattern, Shape};
 use super::lease::is_lease;
-use super::version::Version;
+use super::version::{Effect, Freshness, Stamp, Version};
 
 /// A longer value isn't read.
 pub const MAX_VALUE: usize = 16 << 20;
@@ -45,6 +46,25 @@ impl Contents {
     pub fn holds(&self, shape: &Shape, values: &[u8]) -> bool {
         let mut tests = shape.held().iter().zip(Pattern::split_values(shape.split(values).1));
         tests.all(|(name, wanted)| self.held(name).iter().any(|value| value == wanted))
+    }
+}
+
+impl Stamp {
+    /// `cached` is None if there is no such key. Without a version there is no judgement.
+    pub fn judge(&self, cached: Option<Cached>) -> Option<Freshness> {
+        let latest = self.version.as_ref()?;
+        Some(match cached {
+            None | Some(Cached::Lease) => Freshness::Absent,
+            Some(Cached::Unreadable) => Freshness::Unreadable,
+            Some(Cached::Null) if matches!(self.effect, Effect::Deleted | Effect::MayBeGone) => Freshness::Fresh,
+            Some(Cached::Null) => Freshness::Stale,
+            Some(Cached::Value(contents)) => match contents.version().and_then(|version| version.compare(latest)) {
+                None => Freshness::Unreadable,
+                Some(Ordering::Less) => Freshness::Stale,
+                Some(Ordering::Equal) if self.effect == Effect::Deleted => Freshness::Stale,
+                Some(_) => Freshness::Fresh,
+            },
+        })
     }
 }
 

@@ -1,7 +1,7 @@
 //! JSON as frameworks put it in a cache: in keyv's wrapper, with Jackson's type hints, or inside a string.
 
 use super::json::{self, Context};
-use super::{CachedPath, Document, Found, Kind, Node, Wanted, any_found, mongo};
+use super::{CachedPath, Document, Found, Kept, Kind, Node, Wanted, any_found, mongo};
 
 /// What Spring caches for a null. It is in Java's own serialization, whatever the cache's serializer.
 const SPRING_NULL: &[u8] = b"\xAC\xED\x00\x05sr\x00+org.springframework.cache.support.NullValue";
@@ -18,7 +18,7 @@ impl CachedJson {
         let mut value = Wanted::default();
         for path in paths {
             let end = value.at(&path.steps);
-            end.keep_items();
+            end.keep(Kept::Items);
             mongo::want(end);
         }
         let mut wanted = value.clone();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::columns::{self, Column, Columns};
-use super::{Change, Document, Event, Form, Kind, Node, NodeId, Row, RowOperation, Stop, Unknown, Wanted};
+use super::{Change, Document, Event, Form, Kept, Kind, Node, NodeId, Row, RowOperation, Stop, Unknown, Wanted};
 
 /// Adds what the envelope itself needs to what rules want of a value and of its rows.
 pub fn want_value(mut value: Wanted, row: &Wanted) -> Wanted {
@@ -15,7 +15,7 @@ pub fn want_value(mut value: Wanted, row: &Wanted) -> Wanted {
     }
     value.add("after").merge(row);
     value.add("before").merge(row);
-    value.add("before").keep_columns();
+    value.add("before").keep(Kept::Columns);
     value
 }
 
@@ -26,7 +26,7 @@ pub fn want_key(mut key: Wanted, row: &Wanted) -> Wanted {
     if let Some(id) = row.named(b"_id") {
         key.add("id").merge(id);
     }
-    key.keep_children();
+    key.keep(Kept::Children);
     key
 }
 

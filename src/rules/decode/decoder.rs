@@ -6,9 +6,10 @@ use super::columns::{self, Column, Columns};
 use super::connect::{Wants, Wrapped, WrapperSchemas};
 use super::contain::contain;
 use super::framing::split_id;
-use super::schema::Compiled;
+use super::json::Sink;
 use super::{
-    Codec, Document, Format, Kind, NodeId, Record, SchemaId, Schemas, Side, Stop, Wanted, json, protobuf, struct_text,
+    Codec, Document, Format, NodeId, Record, RegistrySchema, SchemaId, Schemas, Side, Stop, Wanted, json, protobuf,
+    struct_text,
 };
 
 /// A key or a value, and what it takes to find its schema.
@@ -24,19 +25,9 @@ pub struct Payload<'a> {
 
 impl<'a> Payload<'a> {
     #[inline]
-    pub fn key(record: &Record<'a>, bytes: &'a [u8], schemas: &'a Schemas) -> Self {
-        Self { bytes, schema_header: record.header("__key_schema_id"), topic: record.topic, side: Side::Key, schemas }
-    }
-
-    #[inline]
-    pub fn value(record: &Record<'a>, bytes: &'a [u8], schemas: &'a Schemas) -> Self {
-        Self {
-            bytes,
-            schema_header: record.header("__value_schema_id"),
-            topic: record.topic,
-            side: Side::Value,
-            schemas,
-        }
+    pub fn new(side: Side, bytes: &'a [u8], record: &Record<'a>, schemas: &'a Schemas) -> Self {
+        let header = if side == Side::Key { "__key_schema_id" } else { "__value_schema_id" };
+        Self { bytes, schema_header: record.header(header), topic: record.topic, side, schemas }
     }
 }
 
@@ -44,7 +35,7 @@ impl<'a> Payload<'a> {
 #[derive(Debug)]
 pub struct Decoder {
     codec: Codec,
-    pub context: json::Context,
+    context: json::Context,
     /// What the last Avro schema said about a Debezium row.
     avro_columns: Option<Arc<Columns>>,
     wrapper_schemas: WrapperSchemas,
@@ -95,7 +86,7 @@ impl Decoder {
                 && (guesses || format == Format::Text)
                 && let Ok(text) = str::from_utf8(bytes) =>
             {
-                struct_text::push(text, wanted, document, &mut self.context)
+                struct_text::push(text, wanted, &mut self.sink(document))
             }
             _ if !guesses || payload.schema_header.is_some() => self.read_whole(payload, wanted, document)?,
             Some(_) if format.is_binary() => self.read_whole(payload, wanted, document)?,
@@ -167,7 +158,11 @@ impl Decoder {
 
     fn read_text(&mut self, bytes: &[u8], wanted: &Wanted, document: &mut Document) -> Result<NodeId, Stop> {
         let text = simdutf8::basic::from_utf8(bytes).map_err(|_| "is not UTF-8 text")?;
-        Ok(json::push_text("", text, wanted, document, &mut self.context))
+        Ok(self.sink(document).text("", text, wanted))
+    }
+
+    pub fn sink<'a>(&'a mut self, document: &'a mut Document) -> Sink<'a> {
+        Sink { document, context: &mut self.context }
     }
 
     #[inline(never)]
@@ -191,22 +186,22 @@ impl Decoder {
             }
         };
         let body = |framed: Option<_>| framed.filter(|_| payload.schema_header.is_none()).unwrap_or(payload.bytes);
-        match &schema.0 {
-            Compiled::Avro(avro) => {
+        match &**schema {
+            RegistrySchema::Avro(avro) => {
                 *avro_columns = (!avro.columns.is_empty()).then(|| Arc::clone(&avro.columns));
-                avro.read(body(framed), wanted, document, context)
+                avro.read(body(framed), wanted, Sink { document, context })
             }
-            Compiled::Protobuf(file) => {
+            RegistrySchema::Protobuf(file) => {
                 let message = match &mut framed {
                     Some(indexes) if codec.schema.is_some() => file.skip_indexes(indexes),
                     Some(indexes) => file.take_message(indexes),
                     None => file.named.clone(),
                 };
                 let message = message.ok_or("names a message that its Protobuf schema doesn't have")?;
-                protobuf::read(message, body(framed), wanted, document, context)
+                protobuf::read(message, body(framed), wanted, Sink { document, context })
             }
-            Compiled::Json => Ok(json::read(body(framed), wanted, document, context)?),
-            Compiled::Unusable(reason) => Err(Stop::Broken(format!("has a schema that can't be used: {reason}"))),
+            RegistrySchema::Json => Ok(json::read(body(framed), wanted, document, context)?),
+            RegistrySchema::Unusable(reason) => Err(Stop::Broken(format!("has a schema that can't be used: {reason}"))),
         }
     }
 }
@@ -216,5 +211,5 @@ fn read_integer(bytes: &[u8], document: &mut Document) -> Result<NodeId, Stop> {
     let short = bytes.try_into().map(|bytes| i32::from_be_bytes(bytes).into());
     let number =
         short.or_else(|_| bytes.try_into().map(i64::from_be_bytes)).map_err(|_| "is not a 4- or 8-byte integer")?;
-    Ok(document.push("", Kind::Number, itoa::Buffer::new().format(number)))
+    Ok(document.push_integer("", number))
 }

@@ -102,9 +102,14 @@ impl Document {
         id
     }
 
+    #[inline]
+    pub(super) fn push_integer(&mut self, name: &str, number: impl itoa::Integer) -> NodeId {
+        self.push(name, Kind::Number, itoa::Buffer::new().format(number))
+    }
+
     pub(super) fn push_enum(&mut self, name: &str, symbol: &str, number: i64) -> NodeId {
         let id = self.push(name, Kind::Enum, symbol);
-        self.push("", Kind::Number, itoa::Buffer::new().format(number));
+        self.push_integer("", number);
         self.close(id, 0);
         id
     }
@@ -113,16 +118,10 @@ impl Document {
         self.entries[id].text = text;
     }
 
-    /// The bytes that its nodes and their text take.
-    #[inline]
-    pub(super) fn size(&self) -> usize {
-        self.text.len() + size_of_val(self.entries.as_slice())
-    }
-
     /// Readers stop adding values to a full document, so it is incomplete.
     #[inline]
     pub(super) fn is_full(&self) -> bool {
-        self.size() > MAX_DOCUMENT
+        self.text.len() + size_of_val(self.entries.as_slice()) > MAX_DOCUMENT
     }
 
     pub(super) fn check_size(&self) -> Result<(), Stop> {

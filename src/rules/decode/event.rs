@@ -39,9 +39,11 @@ pub struct Event {
     pub operation: Option<RowOperation>,
     /// Why the key can't be read.
     pub key_error: Option<String>,
+    /// Whether its envelope is one of change data capture.
+    pub has_rows: bool,
+    /// Whether its rules name no `key_format`.
+    pub guesses_key_format: bool,
     pub(super) document: Document,
-    pub(super) has_rows: bool,
-    pub(super) guesses_key_format: bool,
     /// It comes from a MongoDB collection.
     pub(super) is_document: bool,
     pub(super) changes: Vec<Change>,
@@ -92,11 +94,6 @@ impl Event {
             return Some(RowOperation::Delete);
         }
         self.operation.or_else(|| flattened::operation(self.document.node(self.value?.payload)))
-    }
-
-    /// Whether its envelope is one of change data capture.
-    pub fn has_rows(&self) -> bool {
-        self.has_rows
     }
 
     /// The changed rows. Any other record counts as one change, so that rules see every record the same way.

@@ -51,7 +51,7 @@ impl<Topic> fmt::Display for SchemaId<Topic> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.wire {
             WireId::Number(number) => write!(f, "{number}"),
-            WireId::Guid(bytes) => write!(f, "{}", apache_avro::Uuid::from_bytes(bytes)),
+            WireId::Guid(bytes) => write!(f, "{}", uuid::Uuid::from_bytes(bytes)),
         }
     }
 }

@@ -10,7 +10,6 @@ mod columns;
 mod connect;
 mod contain;
 mod debezium;
-pub mod decimal;
 mod decoder;
 mod document;
 mod encoding;
@@ -30,10 +29,11 @@ mod row;
 mod schema;
 mod stream;
 mod struct_text;
-mod time;
 mod wanted;
 mod wanted_roots;
 
+use super::decimal;
+use super::time::TimeUnit;
 pub use cached::CachedJson;
 pub use contain::panic_is_contained;
 pub use document::{Document, Kind, Node, NodeId};
@@ -41,14 +41,13 @@ pub use encoding::{Codec, Encoding, Envelope, Format};
 pub use event::{Event, Form, PathStart};
 pub use found::{Found, Unknown, any_found};
 pub use framing::{SchemaId, Side, WireId};
-pub use path::{CachedPath, Path, PathError, Root, Step};
+pub use path::{CachedPath, Path, Root, Step};
 pub use placeholder::is_placeholder;
 pub use reader::Reader;
 pub use row::{Change, Row, RowOperation, Scope};
 pub use schema::{RegistrySchema, Schemas};
 pub use stream::{Events, array_items};
-pub use time::{TimeUnit, epoch_day};
-pub use wanted::Wanted;
+pub use wanted::{Kept, Wanted};
 pub use wanted_roots::WantedRoots;
 
 /// How deep a record may nest.

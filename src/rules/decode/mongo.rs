@@ -12,11 +12,11 @@ pub fn want(value: &mut Wanted) {
     binary.add_quietly("subType");
 }
 
-/// A `$date`: milliseconds, or ISO text.
+/// A scalar's text, or a `$date`'s, with its unit if it is a count that has one.
 pub fn time(value: Node<'_>) -> Option<(&str, Option<TimeUnit>)> {
-    let date = value.field("$date")?;
-    let date = date.field("$numberLong").map_or((date, date.kind() == Kind::Number), |count| (count, true));
-    Some((date.0.plain().scalar()?, date.1.then_some(TimeUnit::Millis)))
+    let Some(date) = value.field("$date") else { return Some((value.plain().scalar()?, value.plain().unit())) };
+    let count = date.field("$numberLong").or(Some(date).filter(|date| date.kind() == Kind::Number));
+    Some((count.unwrap_or(date).plain().scalar()?, count.and(Some(TimeUnit::Millis))))
 }
 
 pub struct Bytes<'a> {

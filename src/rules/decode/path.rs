@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::MAX_DEPTH;
+use crate::rules::diagnostic::Mistake;
 use crate::rules::wording::suggest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -61,14 +62,8 @@ pub struct Path {
     pub steps: Vec<Step>,
 }
 
-#[derive(Debug)]
-pub struct PathError {
-    pub message: String,
-    pub help: String,
-}
-
 impl Path {
-    pub fn parse(text: &str) -> Result<Self, PathError> {
+    pub fn parse(text: &str) -> Result<Self, Mistake> {
         let (name, rest) = split_name(text);
         let Some(&(_, root)) = ROOTS.iter().find(|(known, _)| *known == name) else {
             let help = match suggest(name, ROOTS.map(|(name, _)| name)) {
@@ -76,17 +71,15 @@ impl Path {
                 None if name == "$" || name.is_empty() => format!("did you mean `data{rest}`?"),
                 None => format!("write `data.{text}` for a field of the event, or `{{const: {text}}}` for fixed text"),
             };
-            return Err(PathError { message: format!("`{text}` doesn't start with a root, such as `data`"), help });
+            return Err(Mistake { message: format!("`{text}` doesn't start with a root, such as `data`"), help });
         };
         let mut steps = parse_steps(text, rest)?;
         match (root, steps.first_mut()) {
             (Root::Header, Some(Step::Field(name))) => name.make_ascii_lowercase(),
             (Root::Header, _) => return Err(malformed(text, "name the header, as in `header.tenant`")),
             (Root::Type | Root::Table | Root::Topic, Some(_)) => {
-                return Err(malformed(
-                    text,
-                    &format!("`{name}` is text and has no fields; did you mean `data.{text}`?"),
-                ));
+                let help = format!("`{name}` is text and has no fields; did you mean `data.{text}`?");
+                return Err(malformed(text, &help));
             }
             _ => {}
         }
@@ -108,7 +101,7 @@ pub struct CachedPath {
 impl CachedPath {
     const ROOT: &str = "cached";
 
-    pub fn parse(text: &str) -> Result<Self, PathError> {
+    pub fn parse(text: &str) -> Result<Self, Mistake> {
         let (name, rest) = split_name(text);
         if name == Self::ROOT {
             return Ok(Self { steps: parse_steps(text, rest)? });
@@ -116,16 +109,16 @@ impl CachedPath {
         let has_root = matches!(name, "data" | "value" | "$" | "") || suggest(name, [Self::ROOT]).is_some();
         let meant = if has_root { format!("cached{rest}") } else { format!("cached.{text}") };
         let message = format!("`{text}` doesn't start with `cached`, the root of a cached value");
-        Err(PathError { message, help: format!("did you mean `{meant}`?") })
+        Err(Mistake { message, help: format!("did you mean `{meant}`?") })
     }
 }
 
-fn malformed(text: &str, help: &str) -> PathError {
-    PathError { message: format!("`{text}` is not a path"), help: help.to_owned() }
+fn malformed(text: &str, help: &str) -> Mistake {
+    Mistake::new(format!("`{text}` is not a path"), help)
 }
 
 /// `rest` is what follows the root in `text`.
-fn parse_steps(text: &str, mut rest: &str) -> Result<Vec<Step>, PathError> {
+fn parse_steps(text: &str, mut rest: &str) -> Result<Vec<Step>, Mistake> {
     let mut steps = Vec::new();
     while !rest.is_empty() {
         let next = next_step(rest).filter(|_| steps.len() < MAX_DEPTH);

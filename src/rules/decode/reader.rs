@@ -4,8 +4,8 @@ use super::cloudevents::CloudEventWants;
 use super::connect::Wants;
 use super::decoder::{Decoder, Payload};
 use super::{
-    Codec, Encoding, Envelope, Event, Form, Format, Kind, Record, Row, SchemaId, Schemas, Step, Stop, Wanted,
-    WantedRoots, cloudevents, debezium, flattened, json, mysql,
+    Codec, Encoding, Envelope, Event, Form, Format, Kept, Kind, Record, Row, SchemaId, Schemas, Side, Step, Stop,
+    Wanted, WantedRoots, cloudevents, debezium, flattened, mysql,
 };
 
 #[derive(Debug)]
@@ -38,7 +38,10 @@ impl Reader {
     pub fn new(encoding: &Encoding, mut roots: WantedRoots) -> Self {
         let envelope = encoding.envelope;
         if roots.everything {
-            [&mut roots.data, &mut roots.value, &mut roots.key].into_iter().flatten().for_each(Wanted::keep_everything);
+            [&mut roots.data, &mut roots.value, &mut roots.key]
+                .into_iter()
+                .flatten()
+                .for_each(|root| root.keep(Kept::Everything));
         }
         let reads_value = roots.data.is_some() || roots.value.is_some();
         let (data, mut value) = (roots.data.unwrap_or_default(), roots.value.unwrap_or_default());
@@ -50,9 +53,9 @@ impl Reader {
             Envelope::None => {
                 value.merge(&data);
                 let (mut row, mut key) = (value.clone(), roots.key.clone().unwrap_or_default());
-                row.keep_columns();
+                row.keep(Kept::Columns);
                 key.add("id");
-                key.keep_children();
+                key.keep(Kept::Children);
                 ValueWants::Plain {
                     value: Wants::new(flattened::want_marks(value)),
                     deleted_row: Box::new(Wants::new(row)),
@@ -69,7 +72,7 @@ impl Reader {
             Envelope::Maxwell => {
                 let mut key = roots.key.unwrap_or_default();
                 key.add("table");
-                key.keep_children();
+                key.keep(Kept::Children);
                 Some(key)
             }
             _ => roots.key,
@@ -102,10 +105,6 @@ impl Reader {
             || self.key.format().is_binary()
     }
 
-    pub fn guesses_key_format(&self) -> bool {
-        self.event.guesses_key_format
-    }
-
     /// The last record read.
     #[inline]
     pub fn event(&self) -> &Event {
@@ -131,28 +130,27 @@ impl Reader {
         }
         let read = self.read_value(record, schemas);
         match self.value.within_limits(read) {
-            Ok(()) => {}
-            Err(Stop::Broken(reason)) => return self.event.set_form(Form::Broken(format!("the value {reason}"))),
-            Err(Stop::NeedsSchema(id)) => return Err(id),
+            Ok(()) => Ok(()),
+            Err(Stop::Broken(reason)) => self.event.set_form(Form::Broken(format!("the value {reason}"))),
+            Err(Stop::NeedsSchema(id)) => Err(id),
         }
-        Ok(())
     }
 
     #[inline(never)]
     fn read_headers(&mut self, record: &Record) {
-        let document = &mut self.event.document;
-        let headers = document.push("", Kind::Object, "");
+        let mut sink = self.key.sink(&mut self.event.document);
+        let headers = sink.document.push("", Kind::Object, "");
         for (name, wanted) in self.header_wants.iter().flat_map(Wanted::fields) {
             match record.header_entry(name).map(|value| value.map(str::from_utf8)) {
                 None => continue,
-                Some(None) => document.push(name, Kind::Null, "null"),
-                Some(Some(Err(_))) => document.push(name, Kind::Binary, ""),
-                Some(Some(Ok(text))) => json::push_text(name, text, wanted, document, &mut self.key.context),
+                Some(None) => sink.document.push(name, Kind::Null, "null"),
+                Some(Some(Err(_))) => sink.document.push(name, Kind::Binary, ""),
+                Some(Some(Ok(text))) => sink.text(name, text, wanted),
             };
         }
         // A header past a limit is plain text, in which a path finds nothing.
-        self.key.context.exceeded = None;
-        document.close(headers, 0);
+        sink.context.exceeded = None;
+        sink.document.close(headers, 0);
         self.event.headers = Some(headers);
     }
 
@@ -160,7 +158,8 @@ impl Reader {
     fn read_key(&mut self, record: &Record, schemas: &Schemas) -> Result<(), Stop> {
         let (Some(bytes), Some(wants)) = (record.key, &self.key_wants) else { return Ok(()) };
         let Event { document, guesses_key_format, .. } = &mut self.event;
-        let key = self.key.read_key(Payload::key(record, bytes, schemas), *guesses_key_format, wants, document);
+        let key =
+            self.key.read_key(Payload::new(Side::Key, bytes, record, schemas), *guesses_key_format, wants, document);
         let key = self.key.within_limits(key)?;
         if self.envelope == Envelope::Debezium {
             debezium::open_key(key.payload, document)?;
@@ -171,7 +170,7 @@ impl Reader {
 
     #[inline(always)]
     fn read_value(&mut self, record: &Record, schemas: &Schemas) -> Result<(), Stop> {
-        let payload = record.value.map(|bytes| Payload::value(record, bytes, schemas));
+        let payload = record.value.map(|bytes| Payload::new(Side::Value, bytes, record, schemas));
         let event = &mut self.event;
         match (&self.value_wants, payload) {
             (ValueWants::CloudEvents(wants), _) => cloudevents::open(event, record, payload, wants, &mut self.value),
@@ -208,7 +207,7 @@ impl Reader {
     fn read_flattened_delete(&mut self, record: &Record, payload: Payload) -> Result<(), Stop> {
         let ValueWants::Plain { deleted_row, deleted_key, .. } = &self.value_wants else { return Ok(()) };
         let event = &mut self.event;
-        if let Some(key) = record.key.map(|bytes| Payload::key(record, bytes, payload.schemas)) {
+        if let Some(key) = record.key.map(|bytes| Payload::new(Side::Key, bytes, record, payload.schemas)) {
             let key = self.key.read_key(key, event.guesses_key_format, deleted_key, &mut event.document);
             match self.key.within_limits(key) {
                 Ok(key) => event.key = Some(key),

@@ -49,9 +49,7 @@ impl Schemas {
     }
 }
 
-pub struct RegistrySchema(pub(super) Compiled);
-
-pub(super) enum Compiled {
+pub enum RegistrySchema {
     Avro(Box<AvroSchema>),
     Protobuf(ProtobufSchema),
     /// A JSON Schema. Its records are plain JSON, so its text isn't needed.
@@ -64,7 +62,7 @@ impl RegistrySchema {
     /// `references` are the schemas that define the named types which `text` uses, each after those that it needs.
     pub fn avro(text: &str, references: &[&str]) -> Result<Self, String> {
         let schema = contain(|| AvroSchema::parse(text, references)).ok_or(COMPILER_FAILED)??;
-        Ok(Self(Compiled::Avro(Box::new(schema))))
+        Ok(Self::Avro(Box::new(schema)))
     }
 
     /// `import` gives the text of an imported file. With a `message`, records needn't say which one they hold.
@@ -74,36 +72,31 @@ impl RegistrySchema {
         message: Option<&str>,
     ) -> Result<Self, String> {
         let schema = contain(|| ProtobufSchema::compile(text, import, message)).ok_or(COMPILER_FAILED)??;
-        Ok(Self(Compiled::Protobuf(schema)))
+        Ok(Self::Protobuf(schema))
     }
 
     pub fn json() -> Self {
-        Self(Compiled::Json)
+        Self::Json
     }
 
     /// A schema whose records are rejected with this reason.
     pub fn unusable(reason: String) -> Self {
-        Self(Compiled::Unusable(reason))
+        Self::Unusable(reason)
     }
 
     pub fn is_usable(&self) -> bool {
-        !matches!(self.0, Compiled::Unusable(_))
+        !matches!(self, Self::Unusable(_))
     }
 
     /// Whether a record with no framing can be read: not if a `.proto` has several messages and none was named.
     pub fn reads_bare_records(&self) -> bool {
-        !matches!(&self.0, Compiled::Protobuf(schema) if schema.named.is_none())
+        !matches!(self, Self::Protobuf(schema) if schema.named.is_none())
     }
 }
 
 impl fmt::Debug for RegistrySchema {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match &self.0 {
-            Compiled::Avro(_) => "Avro",
-            Compiled::Protobuf(_) => "Protobuf",
-            Compiled::Json => "JSON",
-            Compiled::Unusable(reason) => reason,
-        })
+        f.write_str("RegistrySchema")
     }
 }
 

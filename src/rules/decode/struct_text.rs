@@ -2,7 +2,8 @@
 //!
 //! Nothing is quoted, so a value runs up to the next `,name=`.
 
-use super::{Document, Kind, NodeId, Wanted, json};
+use super::json::Sink;
+use super::{Kind, NodeId, Wanted};
 
 pub const START: &str = "Struct{";
 /// Far more than any key has.
@@ -10,33 +11,26 @@ const MAX_FIELDS: usize = 64;
 const MAX_DEPTH: usize = 8;
 
 /// Adds the text, with its fields inside it. Text that can't be split with certainty has none.
-pub fn push(text: &str, wanted: &Wanted, document: &mut Document, context: &mut json::Context) -> NodeId {
-    let id = document.push("", Kind::Text, text);
-    push_struct("", text, wanted, 0, document, context);
-    document.close(id, 0);
+pub fn push(text: &str, wanted: &Wanted, sink: &mut Sink) -> NodeId {
+    let id = sink.document.push("", Kind::Text, text);
+    push_struct("", text, wanted, 0, sink);
+    sink.document.close(id, 0);
     id
 }
 
-fn push_struct(
-    name: &str,
-    text: &str,
-    wanted: &Wanted,
-    depth: usize,
-    document: &mut Document,
-    context: &mut json::Context,
-) -> Option<NodeId> {
+fn push_struct(name: &str, text: &str, wanted: &Wanted, depth: usize, sink: &mut Sink) -> Option<NodeId> {
     let fields = split(text).filter(|_| depth < MAX_DEPTH)?;
-    let id = document.push(name, Kind::Object, "");
+    let id = sink.document.push(name, Kind::Object, "");
     for &(name, value) in &fields {
         let Some(wanted) = wanted.field(name) else { continue };
         // Java prints where bytes are kept, not what they are.
         if value.starts_with("[B@") || value.starts_with("java.nio.HeapByteBuffer[") {
-            document.push(name, Kind::Binary, "");
-        } else if push_struct(name, value, wanted, depth + 1, document, context).is_none() {
-            json::push_text(name, value, wanted, document, context);
+            sink.document.push(name, Kind::Binary, "");
+        } else if push_struct(name, value, wanted, depth + 1, sink).is_none() {
+            sink.text(name, value, wanted);
         }
     }
-    document.close(id, fields.len());
+    sink.document.close(id, fields.len());
     Some(id)
 }
 

@@ -4,7 +4,7 @@ use super::Step;
 
 /// How much of a value is kept beyond the fields and items that paths name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Kept {
+pub enum Kept {
     #[default]
     Named,
     /// A list's items too: a path ends here.
@@ -74,31 +74,20 @@ impl Wanted {
             self.at(&[Step::Each]).merge(items);
         }
         self.continues |= other.continues;
-        self.kept = self.kept.max(other.kept);
-        if other.kept == Kept::Everything {
-            self.keep_everything();
-        }
+        self.keep(other.kept);
     }
 
     fn new_child(&self) -> Self {
         Self::bare(if self.kept == Kept::Everything { Kept::Everything } else { Kept::Named })
     }
 
-    pub fn keep_items(&mut self) {
-        self.kept = self.kept.max(Kept::Items);
-    }
-
-    pub fn keep_children(&mut self) {
-        self.kept = self.kept.max(Kept::Children);
-    }
-
-    pub fn keep_columns(&mut self) {
-        self.kept = self.kept.max(Kept::Columns);
-    }
-
-    pub fn keep_everything(&mut self) {
-        self.kept = Kept::Everything;
-        self.fields.iter_mut().map(|(_, field)| field).chain(self.items.as_deref_mut()).for_each(Self::keep_everything);
+    /// Keeps at least this much.
+    pub fn keep(&mut self, kept: Kept) {
+        self.kept = self.kept.max(kept);
+        if kept == Kept::Everything {
+            let inner = self.fields.iter_mut().map(|(_, field)| field).chain(self.items.as_deref_mut());
+            inner.for_each(|inner| inner.keep(kept));
+        }
     }
 
     fn search(&self, name: &[u8]) -> Result<usize, usize> {
@@ -108,7 +97,7 @@ impl Wanted {
     /// A quick test that is never false for a field that is wanted. An empty name's first byte is its closing quote.
     #[inline]
     pub(super) fn may_want(&self, length: usize, first: u8) -> bool {
-        self.sieve & sieve_bit(length, first) != 0 || self.keeps_unnamed()
+        self.sieve & sieve_bit(length, first) != 0 || self.kept >= Kept::Children
     }
 
     #[inline(always)]
@@ -143,10 +132,6 @@ impl Wanted {
 
     pub(super) fn keeps_everything(&self) -> bool {
         self.kept == Kept::Everything
-    }
-
-    pub(super) fn keeps_unnamed(&self) -> bool {
-        self.kept >= Kept::Children
     }
 
     pub(super) fn fields(&self) -> impl Iterator<Item = (&str, &Self)> {

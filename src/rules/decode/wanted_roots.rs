@@ -1,6 +1,6 @@
 //! What rules read of a record, by root.
 
-use super::{Path, Root, Wanted, mongo, placeholder};
+use super::{Kept, Path, Root, Wanted, mongo, placeholder};
 
 #[derive(Debug, Default)]
 pub struct WantedRoots {
@@ -31,7 +31,7 @@ impl WantedRoots {
         };
         let root = root.get_or_insert_default();
         let end = root.at(&path.steps);
-        end.keep_items();
+        end.keep(Kept::Items);
         // Some objects stand for one value.
         if !path.steps.is_empty() {
             end.add_quietly("scale");
@@ -47,6 +47,6 @@ impl WantedRoots {
 
     /// Keeps all of a column, so that its old and new values can be compared.
     pub fn column(&mut self, name: &str) {
-        self.data.get_or_insert_default().add(name).keep_everything();
+        self.data.get_or_insert_default().add(name).keep(Kept::Everything);
     }
 }

@@ -10,8 +10,10 @@ use foldhash::HashMap;
 use super::item::FIELD_MARK;
 use super::template::spell;
 use super::{
-    Accepts, Evictions, Filter, KeyList, Namespace, Part, PartType, Pattern, Placeholder, Shape, Template, UNSET, value,
+    Accepts, Evictions, Filter, KeyList, Misfit, Namespace, Part, PartType, Pattern, Placeholder, Shape, Template,
+    UNSET, value,
 };
+use crate::rules::time;
 use crate::rules::version::Stamp;
 
 /// How far back a new key is compared with earlier ones: enough for an old row and a new one to meet.
@@ -32,21 +34,6 @@ pub enum Input<'a> {
     Given(&'a str),
     /// An optional part has no value.
     Unset,
-}
-
-/// Why a value can't fill a part.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Misfit {
-    #[error("is empty")]
-    Empty,
-    #[error("is not an int")]
-    NotInt,
-    #[error("is not a UUID")]
-    NotUuid,
-    #[error("is not an ISO date, a number of epoch days, or an epoch time between 1980 and 2200")]
-    NotDate,
-    #[error("is a list: add `[*]` to the path, or `sorted` to the part")]
-    List,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -173,7 +160,7 @@ impl KeyBuilder {
     #[inline(never)]
     fn push_list(&mut self, items: &[&str], numbers: bool, kind: &PartType, filters: &[Filter]) -> Result<(), Misfit> {
         let Some(sorted) = filters.iter().position(|filter| *filter == Filter::Sorted) else {
-            let day = value::day_of_list(items).filter(|_| filters.iter().any(Filter::is_date)).ok_or(Misfit::List)?;
+            let day = time::day_of_list(items).filter(|_| filters.iter().any(Filter::is_date)).ok_or(Misfit::List)?;
             return self.push_filtered(&day.to_string(), filters);
         };
         let (each, whole) = filters.split_at(sorted);
@@ -298,6 +285,29 @@ impl KeyBuilder {
     }
 }
 
+impl Namespace {
+    /// Adds every entry of the namespace.
+    pub fn plan_whole(&self, evictions: &mut Evictions) -> Added {
+        let mut added = Added::default();
+        for (layout, template) in self.templates.iter().enumerate() {
+            if self.field.iter().chain([template]).all(|each| each.parts.is_empty()) {
+                let leads: Vec<_> =
+                    [template].into_iter().chain(&self.field).map(|each| each.lead.as_bytes()).collect();
+                evictions.keys.push(&leads.join(&FIELD_MARK));
+                added.keys += 1;
+            } else {
+                let with_field = self.field.is_some().then(|| Arc::new(self.shape(layout, u64::MAX)));
+                let patterns = evictions.patterns_of(with_field.as_ref().unwrap_or(&self.shapes()[layout]));
+                if patterns.is_empty() {
+                    patterns.push(b"");
+                }
+                added.patterns += 1;
+            }
+        }
+        added
+    }
+}
+
 /// Whether the last entry equals one of the few before it, of which `candidates` may be looked at.
 #[inline(always)]
 fn last_repeats(list: &KeyList, candidates: usize) -> bool {
@@ -315,7 +325,7 @@ fn typed<'a>(kind: &PartType, text: &'a str) -> Result<Cow<'a, str>, Misfit> {
             value::whole_number(text.trim()).map(Cow::Owned).ok_or(Misfit::NotInt)
         }
         PartType::Uuid if !Accepts::Uuid.admits(text.trim().as_bytes()) => {
-            value::uuid(text.trim()).map(Cow::Owned).ok_or(Misfit::NotUuid)
+            value::uuid(text.trim()).map(|uuid| uuid.to_string().into()).ok_or(Misfit::NotUuid)
         }
         _ => Ok(Cow::Borrowed(text)),
     }

@@ -6,6 +6,8 @@ use jiff::tz::{TimeZone, TimeZoneDatabase};
 use sha2::Digest;
 
 use super::{Accepts, Misfit, suggest, suggest_or_list, value};
+use crate::rules::diagnostic::Mistake;
+use crate::rules::time;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Filter {
@@ -60,21 +62,25 @@ static NAMES: [(&str, Filter); 10] = [
 ];
 
 impl Filter {
-    /// Reads `lower` or `sha256:16`. The error is a message and a likely fix.
-    pub(super) fn parse(text: &str) -> Result<Self, (String, String)> {
+    /// Reads `lower` or `sha256:16`.
+    pub(super) fn parse(text: &str) -> Result<Self, Mistake> {
         let (name, argument) = text.split_once(':').map_or((text, None), |(name, rest)| (name, Some(rest.trim())));
         let name = name.trim();
         let Some((_, filter)) = NAMES.iter().find(|(known, _)| *known == name) else {
-            return Err((format!("unknown filter `{name}`"), suggest_or_list(name, NAMES.iter().map(|each| each.0))));
+            let help = suggest_or_list(name, NAMES.iter().map(|each| each.0));
+            return Err(Mistake::new(format!("unknown filter `{name}`"), help));
         };
         match (filter, argument) {
             (_, None) => Ok(filter.clone()),
             (Self::Date(_), Some(zone)) => time_zone(zone).map(|zone| Self::Date(Some(zone))),
             (&Self::Digest { algorithm, digits: most }, Some(argument)) => match argument.parse() {
                 Ok(digits) if (1..=most).contains(&digits) => Ok(Self::Digest { algorithm, digits }),
-                _ => Err((format!("`{name}` can keep 1 to {most} digits"), format!("write it like `{name}:16`"))),
+                _ => Err(Mistake::new(
+                    format!("`{name}` can keep 1 to {most} digits"),
+                    format!("write it like `{name}:16`"),
+                )),
             },
-            _ => Err((format!("`{name}` takes no argument"), format!("write just `{name}`"))),
+            _ => Err(Mistake::new(format!("`{name}` takes no argument"), format!("write just `{name}`"))),
         }
     }
 
@@ -133,8 +139,8 @@ impl Filter {
             Self::Digest { algorithm: Algorithm::Sha256, digits } => push_hex(&sha2::Sha256::digest(text), digits, out),
             Self::Digest { algorithm: Algorithm::Sha1, digits } => push_hex(&sha1::Sha1::digest(text), digits, out),
             Self::Digest { algorithm: Algorithm::Md5, digits } => push_hex(&md5::Md5::digest(text), digits, out),
-            Self::Date(ref zone) => _ = write!(out, "{}", value::day(text, zone.as_ref()).ok_or(Misfit::NotDate)?),
-            Self::Uuid => out.push_str(&value::uuid(text).ok_or(Misfit::NotUuid)?),
+            Self::Date(ref zone) => _ = write!(out, "{}", time::day(text, zone.as_ref()).ok_or(Misfit::NotDate)?),
+            Self::Uuid => _ = write!(out, "{}", value::uuid(text).ok_or(Misfit::NotUuid)?),
             Self::Sorted => out.push_str(text),
         }
         Ok(())
@@ -152,7 +158,7 @@ impl fmt::Display for Filter {
 }
 
 /// The zones are built in, so that a key is the same on every machine.
-fn time_zone(name: &str) -> Result<TimeZone, (String, String)> {
+fn time_zone(name: &str) -> Result<TimeZone, Mistake> {
     let zones = TimeZoneDatabase::bundled();
     zones.get(name).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
         let known: Vec<String> = zones.available().map(|name| name.to_string()).collect();
@@ -160,7 +166,7 @@ fn time_zone(name: &str) -> Result<TimeZone, (String, String)> {
             Some(near) => format!("did you mean `{near}`?"),
             None => "use its IANA name, like `date:Asia/Tokyo` or `date:UTC`".to_owned(),
         };
-        (format!("unknown time zone `{name}`"), help)
+        Mistake::new(format!("unknown time zone `{name}`"), help)
     })
 }
 
@@ -222,7 +228,7 @@ mod tests {
         for (written, shown) in [("date: asia/tokyo", "date:Asia/Tokyo"), ("date:utc", "date:UTC"), ("date", "date")] {
             assert_eq!(Filter::parse(written).unwrap().to_string(), shown);
         }
-        assert_eq!(Filter::parse("date:Asia/Tokio").unwrap_err().1, "did you mean `Asia/Tokyo`?");
+        assert_eq!(Filter::parse("date:Asia/Tokio").unwrap_err().help, "did you mean `Asia/Tokyo`?");
         ["date:", "date:+09:00", "date:Etc/Unknown"].iter().for_each(|text| assert!(Filter::parse(text).is_err()));
     }
 }

@@ -4,8 +4,6 @@ mod announce;
 mod builder;
 mod by_hand;
 mod by_prefix;
-mod colons;
-mod diagnostic;
 mod duration;
 mod evictions;
 mod filter;
@@ -13,6 +11,7 @@ mod held;
 mod item;
 mod key_set;
 pub mod lint;
+mod matching;
 mod namespace;
 mod owner;
 mod pattern;
@@ -20,32 +19,33 @@ mod pattern;
 mod properties;
 mod shape;
 mod template;
-pub(super) mod value;
+mod value;
 mod wildcard;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use announce::Announce;
-pub use builder::{Added, Input, KeyBuilder, Misfit};
+pub use builder::{Added, Input, KeyBuilder};
 pub use by_hand::PartError;
 pub use by_prefix::ByPrefix;
-use colons::Declared;
-pub use colons::SPARED_CURE;
-pub use diagnostic::{Diagnostic, Level, SourceFile, Span};
 pub use duration::{DurationError, format_duration, parse_duration};
 pub use evictions::Evictions;
 pub use filter::{Algorithm, Filter};
 pub use held::Held;
 pub use item::{item_text, push_item, split_item};
 pub use key_set::KeySet;
+pub use matching::{Fit, SPARED_CURE};
 pub use namespace::{Class, DEFAULT_CACHE, Namespace, Spans, TTL_VARIABLE_PREFIX};
 pub use owner::Spared;
 pub use pattern::{Pattern, escape_glob};
-pub use shape::{Fit, Piece, Shape};
-pub use template::{MAX_PARTS, Part, PartType, Placeholder, Template, TemplateError, Token};
-pub use wildcard::{Accepts, UNSET, Wildcard};
+use shape::Declared;
+pub use shape::Shape;
+pub use template::{MAX_PARTS, Part, PartType, Placeholder, Template, Token};
+pub use value::Misfit;
+pub use wildcard::{Accepts, Piece, UNSET, Wildcard};
 
+pub use super::diagnostic::{Diagnostic, Level, SourceFile, Span};
 pub use super::key_list::KeyList;
 pub use super::wording::{counted, suggest, suggest_or_list};
 
@@ -77,11 +77,11 @@ impl Keyspace {
             namespace.place_among(Declared::default(), Declared::default());
             if let Some(field) = namespace.field_shape(0, u64::MAX) {
                 let rivals = fields.entry(namespace.templates[0].lead.clone()).or_default();
-                rivals.insert(field.prefix(), (0, Shape::clone(&field)));
+                rivals.insert(field.prefix(), Shape::clone(&field));
             }
             for (layout, shape) in namespace.shapes().iter().enumerate() {
                 by_prefix.insert(shape.prefix(), (index, layout));
-                declared.insert(shape.prefix(), (layout, Shape::clone(shape)));
+                declared.insert(shape.prefix(), Shape::clone(shape));
             }
         }
         let declared = Declared(Arc::new(declared));

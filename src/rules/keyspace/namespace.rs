@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::colons::{Colons, Declared};
-use super::item::FIELD_MARK;
-use super::{Added, Announce, Evictions, Held, Part, Shape, Span, Template, lint};
+use super::shape::{Colons, Declared};
+use super::{Announce, Held, Part, Shape, Span, Template};
 use crate::rules::decode::CachedPath;
 
 /// Starts the name of each variable that overrides a TTL.
@@ -13,6 +12,9 @@ pub const TTL_VARIABLE_PREFIX: &str = "CACHE_TTL_";
 
 /// The cache that the `redis` settings describe.
 pub const DEFAULT_CACHE: &str = "default";
+
+/// In `allow`: keys with more colons than the template are someone else's.
+pub const FOREIGN_KEYS: &str = "foreign-keys";
 
 /// What kind of data a namespace holds, which says how long it may be stale.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +61,7 @@ pub struct Namespace {
     /// When to delete again, counted from the first delete, and rising.
     pub again_after: Vec<Duration>,
     pub sliding: bool,
-    /// What it does on purpose: see [`lint::allowable`].
+    /// What it does on purpose: see `lint::allowable`.
     pub allow: Vec<&'static str>,
     pub description: Option<String>,
     /// The layouts that are live together. Services write the first.
@@ -135,8 +137,9 @@ impl Namespace {
     pub fn shape(&self, layout: usize, open: u64) -> Shape {
         let first_held = self.inputs[layout].parts.len() - self.holds.len();
         let bound = self.holds.iter().zip(first_held..).filter(|(_, part)| open >> part & 1 == 0);
-        self.key_shape(layout, open)
-            .narrowed(self.field_shape(layout, open), bound.map(|(held, _)| Arc::clone(held)).collect())
+        let mut shape = self.key_shape(layout, open);
+        (shape.field, shape.held) = (self.field_shape(layout, open), bound.map(|(held, _)| Arc::clone(held)).collect());
+        shape
     }
 
     fn key_shape(&self, layout: usize, open: u64) -> Shape {
@@ -151,12 +154,14 @@ impl Namespace {
     }
 
     fn shape_of(&self, template: &Template, layout: usize, open: u64, declared: &Declared) -> Shape {
-        Shape::new(&self.name, template.pieces(open)).with_colons(Colons {
+        let mut shape = Shape::new(&self.name, template.pieces(open));
+        shape.colons = Colons {
             layout,
             has_pinned_end: template.has_pinned_end(),
-            are_foreign: self.allow.contains(&lint::FOREIGN_KEYS),
+            are_foreign: self.allow.contains(&FOREIGN_KEYS),
             declared: declared.clone(),
-        })
+        };
+        shape
     }
 
     /// How long a stale key, or one that its sets may list, can survive. None if reads renew a TTL.
@@ -166,7 +171,8 @@ impl Namespace {
 
     pub(super) fn longest_ttl_among(&self, all: &[Self]) -> Option<Duration> {
         let all = if self.lists_keys { all } else { &[] };
-        let members = all.iter().filter(|other| other.may_be_listed() && self.shares_cache_with(other));
+        let shares_cache = |other: &Self| self.caches.iter().any(|cache| other.lives_in(cache));
+        let members = all.iter().filter(|other| other.may_be_listed() && shares_cache(other));
         let mut ttls = members.chain([self]).map(|each| (!each.sliding).then(|| each.ttl.max(each.file_ttl)));
         ttls.try_fold(Duration::ZERO, |longest, ttl| Some(longest.max(ttl?)))
     }
@@ -180,34 +186,9 @@ impl Namespace {
         self.caches.iter().any(|name| name == cache)
     }
 
-    pub(super) fn shares_cache_with(&self, other: &Self) -> bool {
-        self.caches.iter().any(|cache| other.lives_in(cache))
-    }
-
     /// One for each template, with every part open.
     pub fn shapes(&self) -> &[Arc<Shape>] {
         &self.shapes
-    }
-
-    /// Adds every entry of the namespace.
-    pub fn plan_whole(&self, evictions: &mut Evictions) -> Added {
-        let mut added = Added::default();
-        for (layout, template) in self.templates.iter().enumerate() {
-            if self.field.iter().chain([template]).all(|each| each.parts.is_empty()) {
-                let leads: Vec<_> =
-                    [template].into_iter().chain(&self.field).map(|each| each.lead.as_bytes()).collect();
-                evictions.keys.push(&leads.join(&FIELD_MARK));
-                added.keys += 1;
-            } else {
-                let with_field = self.field.is_some().then(|| Arc::new(self.shape(layout, u64::MAX)));
-                let patterns = evictions.patterns_of(with_field.as_ref().unwrap_or(&self.shapes[layout]));
-                if patterns.is_empty() {
-                    patterns.push(b"");
-                }
-                added.patterns += 1;
-            }
-        }
-        added
     }
 
     /// The parts of all its templates and of its field, each once.

@@ -4,10 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::item::FIELD_WORD;
-use super::{Accepts, Piece, Shape, Wildcard};
+use super::{Accepts, KeyList, Piece, Shape, Wildcard};
 
 /// Ends each bound value. Values are UTF-8, in which this byte never occurs.
 pub(super) const VALUE_END: u8 = 0xFF;
+/// Past this many keys, finding those that exist is cheaper than trying each.
+const MAX_EXACT_KEYS: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pattern {
@@ -30,6 +32,36 @@ impl Pattern {
 }
 
 impl Shape {
+    /// A pattern's values for its [key half](Self::key_half), and the rest.
+    pub fn split<'v>(&self, values: &'v [u8]) -> (&'v [u8], &'v [u8]) {
+        values.split_at(self.stem(values, 0).len())
+    }
+
+    /// A pattern's values for its key, and the first `held` of those that an entry must hold.
+    pub fn stem<'v>(&self, values: &'v [u8], held: usize) -> &'v [u8] {
+        let bound = self.pieces().iter().filter(|piece| **piece == Piece::Bound).count();
+        &values[..memchr::memchr_iter(VALUE_END, values).take(bound + held).last().map_or(0, |end| end + 1)]
+    }
+
+    /// A pattern's keys, if they needn't be searched for: each part is bound, or lists its values.
+    pub fn exact_keys(&self, values: &[u8]) -> Option<KeyList> {
+        let (mut keys, mut values) = (vec![Vec::new()], Pattern::split_values(values));
+        for piece in self.pieces() {
+            let texts: Vec<&[u8]> = match piece {
+                Piece::Literal(text) => vec![text.as_bytes()],
+                Piece::Bound => vec![values.next().unwrap_or_default()],
+                Piece::Open(Wildcard { accepts: Accepts::Listed(listed), given })
+                    if keys.len() * (listed.len() + given.len()) <= MAX_EXACT_KEYS =>
+                {
+                    listed.iter().chain(given).map(String::as_bytes).collect()
+                }
+                Piece::Open(_) => return None,
+            };
+            keys = keys.iter().flat_map(|key| texts.iter().map(move |text| [&key[..], text].concat())).collect();
+        }
+        Some(keys.into_iter().collect())
+    }
+
     /// A pattern's keys as Redis's glob. It may match more than they: a `*` takes any text.
     pub fn glob(&self, values: &[u8]) -> Vec<u8> {
         let (mut glob, mut values) = (Vec::new(), Pattern::split_values(values));

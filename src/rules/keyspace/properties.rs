@@ -117,3 +117,20 @@ fn matching_and_splitting_agree_with_brute_force_on_keys_that_nearly_fit() {
     }
     assert!(seen.len() == 3 && seen.values().all(|count| *count > 100), "{seen:?}");
 }
+
+/// Scanning back from each separator would take these some 10¹¹ steps.
+#[test]
+fn a_huge_key_full_of_separators_is_matched_in_linear_time() {
+    let long = "1".repeat(400_000);
+    for (source, key, expected) in [
+        ("n:{int}:x", format!("n:{long}{}", ":x".repeat(200_000)), Fit::AcrossColon),
+        ("n:{int}-x", format!("n:{long}{}", "-x".repeat(200_000)), Fit::No),
+        ("n:{int}1{text}", format!("n:{long}"), Fit::Yes),
+        ("n:{text}-{int}", format!("n:{}7", "a-".repeat(400_000)), Fit::Yes),
+    ] {
+        let type_of = |name: &str| if name == "int" { PartType::Int } else { PartType::Text };
+        let template = Template::parse(source, Span::default(), "", type_of).unwrap();
+        let keyspace = Keyspace::new(vec![Namespace::new("n", vec![template])], "");
+        assert_eq!(keyspace.namespaces()[0].shapes()[0].fit(&[], key.as_bytes()), expected, "{source}");
+    }
+}

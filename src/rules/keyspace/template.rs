@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{Accepts, Filter, Piece, Span, UNSET, Wildcard};
+use crate::rules::diagnostic::Mistake;
 
 /// A set of a template's parts fits in a `u64`.
 pub const MAX_PARTS: usize = 64;
@@ -60,14 +61,6 @@ pub struct Template {
     pub parts: Vec<Part>,
 }
 
-#[derive(Debug)]
-pub struct TemplateError {
-    /// Where in the template's text.
-    pub range: Range<usize>,
-    pub message: String,
-    pub help: String,
-}
-
 /// A piece of text with `{…}` placeholders, in which a literal brace is doubled.
 pub enum Token<'a> {
     Letter(char),
@@ -94,12 +87,13 @@ impl<'a> Token<'a> {
 }
 
 impl Template {
+    /// A mistake comes with its place in the text.
     pub fn parse(
         source: &str,
         span: Span,
         key_prefix: &str,
         type_of: impl Fn(&str) -> PartType,
-    ) -> Result<Self, TemplateError> {
+    ) -> Result<Self, (Range<usize>, Mistake)> {
         let (lead, placeholders, parts) = (key_prefix.to_owned(), Vec::new(), Vec::new());
         let mut template = Self { source: source.to_owned(), span, lead, placeholders, parts };
         for (range, token) in Token::all(source) {
@@ -109,17 +103,17 @@ impl Template {
                     Ok(())
                 }
                 Token::Placeholder(text) => template.add_placeholder(text, &type_of),
-                Token::Unmatched(brace) => Err((
+                Token::Unmatched(brace) => Err(Mistake::new(
                     format!("unmatched `{brace}` in the key"),
                     format!("a part is written `{{name}}`, and a literal brace `{brace}{brace}`"),
                 )),
             };
-            added.map_err(|(message, help)| TemplateError { range, message, help })?;
+            added.map_err(|mistake| (range, mistake))?;
         }
         Ok(template)
     }
 
-    fn add_placeholder(&mut self, text: &str, type_of: impl Fn(&str) -> PartType) -> Result<(), (String, String)> {
+    fn add_placeholder(&mut self, text: &str, type_of: impl Fn(&str) -> PartType) -> Result<(), Mistake> {
         let mut words = text.split('|');
         let name = words.next().unwrap_or_default().trim();
         let mut letters = name.chars();
@@ -127,20 +121,20 @@ impl Template {
             && letters.all(|letter| letter.is_alphanumeric() || matches!(letter, '_' | '-'));
         if !well_formed {
             let help = "a part is a plain name and its filters, like `{email|lower}`; a literal brace is doubled";
-            return Err((format!("`{name}` can't name a part"), help.to_owned()));
+            return Err(Mistake::new(format!("`{name}` can't name a part"), help));
         }
         if name == "rest" {
-            return Err(("`rest` can't name a part".to_owned(), "rules use it for the parts not named".to_owned()));
+            return Err(Mistake::new("`rest` can't name a part", "rules use it for the parts not named"));
         }
         let filters: Vec<Filter> = words.map(Filter::parse).collect::<Result<_, _>>()?;
-        let part = self.part(name).unwrap_or_else(|| {
-            self.parts.push(Part { name: name.to_owned(), kind: type_of(name), optional: false, slots: Vec::new() });
-            self.parts.len() - 1
-        });
         if self.placeholders.len() == MAX_PARTS {
-            return Err((format!("a key can have {MAX_PARTS} parts at most"), "hash some of them into one".to_owned()));
+            return Err(Mistake::new(
+                format!("a key can have {MAX_PARTS} parts at most"),
+                "hash some of them into one",
+            ));
         }
-        let accepts = match (&self.parts[part].kind, filters.iter().rev().find_map(Filter::gives)) {
+        let part = Part { name: name.to_owned(), kind: type_of(name), optional: false, slots: Vec::new() };
+        let accepts = match (&part.kind, filters.iter().rev().find_map(Filter::gives)) {
             (PartType::Listed(values), _) => Accepts::Listed(values.iter().map(|each| spell(each, &filters)).collect()),
             (PartType::Any, _) => Accepts::Any,
             (_, Some(filtered)) => filtered,
@@ -148,9 +142,18 @@ impl Template {
             (PartType::Int, None) => Accepts::Int,
             (PartType::Uuid, None) => Accepts::Uuid,
         };
-        self.parts[part].slots.push(self.placeholders.len());
-        self.placeholders.push(Placeholder { part, filters, accepts, given: Vec::new(), after: String::new() });
+        self.push(&part, Placeholder { part: 0, filters, accepts, given: Vec::new(), after: String::new() });
         Ok(())
+    }
+
+    /// Adds a placeholder, and its part unless one has that name.
+    fn push(&mut self, part: &Part, placeholder: Placeholder) {
+        let part = self.part(&part.name).unwrap_or_else(|| {
+            self.parts.push(Part { slots: Vec::new(), ..part.clone() });
+            self.parts.len() - 1
+        });
+        self.parts[part].slots.push(self.placeholders.len());
+        self.placeholders.push(Placeholder { part, ..placeholder });
     }
 
     pub fn part(&self, name: &str) -> Option<usize> {
@@ -164,15 +167,7 @@ impl Template {
 
     /// Adds another's placeholders after its own. A part that both have is one part.
     pub(super) fn append(&mut self, other: &Self) {
-        for placeholder in &other.placeholders {
-            let theirs = &other.parts[placeholder.part];
-            let part = self.part(&theirs.name).unwrap_or_else(|| {
-                self.parts.push(Part { slots: Vec::new(), ..theirs.clone() });
-                self.parts.len() - 1
-            });
-            self.parts[part].slots.push(self.placeholders.len());
-            self.placeholders.push(Placeholder { part, ..placeholder.clone() });
-        }
+        other.placeholders.iter().for_each(|each| self.push(&other.parts[each.part], each.clone()));
     }
 
     /// The parts with listed values, as a bit for each index.

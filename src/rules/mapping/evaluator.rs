@@ -99,11 +99,8 @@ impl Evaluator {
             let members: Vec<usize> = left.extract_if(.., |rule| rules[*rule].encoding == *encoding).collect();
             let mut roots = WantedRoots::new(self.options.decoded, self.state.lists_fields);
             members.iter().for_each(|rule| rules[*rule].add_wanted(&mut roots));
-            groups.push(RuleGroup {
-                reader: Reader::new(encoding, roots),
-                index: RuleIndex::new(rules, &members),
-                members,
-            });
+            let (reader, index) = (Reader::new(encoding, roots), RuleIndex::new(rules, &members));
+            groups.push(RuleGroup { reader, members, index });
         }
         let route = Route(self.routes.len());
         self.routes.push(groups);
@@ -146,6 +143,19 @@ impl Evaluator {
         route: Route,
         record: &Record,
         plan: &mut Plan,
+        after_match: impl FnMut(&Rule, &mut Plan),
+    ) -> Verdict {
+        self.apply_into(route, record, std::slice::from_mut(plan), |_| 0, after_match)
+    }
+
+    /// `plan_of` says, by a rule's number, which of the plans takes its share.
+    #[inline(always)]
+    pub(super) fn apply_into(
+        &mut self,
+        route: Route,
+        record: &Record,
+        plans: &mut [Plan],
+        plan_of: impl Fn(usize) -> usize,
         mut after_match: impl FnMut(&Rule, &mut Plan),
     ) -> Verdict {
         let Self { mappings, routes, schemas, candidates, state, .. } = self;
@@ -157,8 +167,8 @@ impl Evaluator {
         let mut matched = false;
         for RuleGroup { reader, index, .. } in groups.iter().filter(|group| group.reader.event().form != Form::Noise) {
             for &number in index.candidates(reader.event(), candidates) {
-                let rule = &mappings.rules[number];
-                if (RuleRun { keyspace: &mappings.keyspace, rule, number, reader, plan, state }).apply() {
+                let (rule, event, plan) = (&mappings.rules[number], reader.event(), &mut plans[plan_of(number)]);
+                if (RuleRun { keyspace: &mappings.keyspace, rule, number, event, plan, state }).apply() {
                     matched = true;
                     after_match(rule, plan);
                 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{Explainer, Mappings, Outcome};
 use crate::rules::decode::Record;
 use crate::rules::keyspace::{Diagnostic, Level, Span};
+use crate::rules::wording::listed;
 
 /// How many keys a failure lists on each side.
 const LISTED_KEYS: usize = 12;
@@ -63,14 +64,8 @@ impl Example {
         for (label, these, others) in
             [("not evicted", &self.evicts, &evicted), ("evicted, but not listed", &evicted, &self.evicts)]
         {
-            let keys: Vec<&str> = these.difference(others).map(String::as_str).collect();
-            if !keys.is_empty() {
-                let more = if keys.len() > LISTED_KEYS {
-                    format!(" and {} more", keys.len() - LISTED_KEYS)
-                } else {
-                    String::new()
-                };
-                failure.note(format!("{label}: {}{more}", keys[..keys.len().min(LISTED_KEYS)].join(", ")));
+            if !these.is_subset(others) {
+                failure.note(format!("{label}: {}", listed(these.difference(others), LISTED_KEYS)));
             }
         }
         failure.notes.extend(explanation.errors.into_iter().chain(explanation.notes));

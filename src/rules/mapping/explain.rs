@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::evaluator::Options;
 use super::targets::fields_in;
-use super::when::{Test, any_text};
+use super::when::{Test, When, any_text};
 use super::{Evaluator, Mappings, Outcome, Rejection, Route, Rule, Verdict};
 use crate::rules::decode::{Change, Event, Form, Found, Kind, Record, RegistrySchema, SchemaId, Scope};
 use crate::rules::keyspace::item_text;
@@ -139,12 +139,8 @@ fn take_share(rule: &Rule, plan: &mut Plan) -> Match {
     let (mut keys, mut patterns, mut versions) = (Vec::new(), Vec::new(), BTreeMap::new());
     for (_, evictions) in plan.take() {
         keys.extend(evictions.keys.iter().map(item_text));
-        versions.extend(
-            evictions
-                .stamps
-                .iter()
-                .filter_map(|(key, stamp)| Some((item_text(key), stamp.version.as_ref()?.to_string()))),
-        );
+        let stamps = evictions.stamps.iter();
+        versions.extend(stamps.filter_map(|(key, stamp)| Some((item_text(key), stamp.version.as_ref()?.to_string()))));
         patterns.extend(evictions.each_pattern().map(|pattern| pattern.to_string()));
     }
     Match {
@@ -169,33 +165,26 @@ fn distinct(mut texts: Vec<String>) -> Vec<String> {
 /// Why each rule passed over the last record.
 fn misses(evaluator: &Evaluator, route: Route) -> Vec<String> {
     let mut readings = evaluator.readings(route);
-    let mut misses: Vec<String> = readings
-        .by_ref()
-        .take(MAX_MISSES)
-        .map(|(rule, event)| format!("rule {}: {}", rule.name, why_not(rule, event)))
-        .collect();
-    match readings.count() {
-        0 => {}
-        more => misses.push(format!("and {more} more rules")),
+    let miss = |(rule, event): (&Rule, _)| format!("rule {}: {}", rule.name, why_not(&rule.when, event));
+    let mut misses: Vec<String> = readings.by_ref().take(MAX_MISSES).map(miss).collect();
+    if let more @ 1.. = readings.count() {
+        misses.push(format!("and {more} more rules"));
     }
     misses
 }
 
-fn why_not(rule: &Rule, event: &Event) -> String {
+fn why_not(when: &When, event: &Event) -> String {
     if event.form == Form::Noise || event.changes().is_empty() {
         return "the event changes no row: it is a heartbeat, DDL or the like".to_owned();
     }
-    let scopes = event.changes().iter().flat_map(Change::scopes);
-    let record_test = rule.failed_record_test(event).filter(|_| event.changes().len() > 1);
-    match scopes
-        .map(|scope| Some((record_test.or_else(|| rule.failed_test(event, scope))?, scope)))
-        .collect::<Option<Vec<_>>>()
-        .as_deref()
-    {
+    let record_test = when.failed_record_test(event).filter(|_| event.changes().len() > 1);
+    let failure = |scope| Some((record_test.or_else(|| when.failed_test(event, scope))?, scope));
+    let failures: Option<Vec<_>> = event.changes().iter().flat_map(Change::scopes).map(failure).collect();
+    match failures.as_deref() {
         Some([.., (test, scope)]) => {
             format!("`when` wants {} at `{}`, {}", test.condition, test.path, what_is_there(test, event, *scope))
         }
-        _ => format!("none of the columns in `changed` changed: {}", rule.changed.join(", ")),
+        _ => format!("none of the columns in `changed` changed: {}", when.changed.join(", ")),
     }
 }
 

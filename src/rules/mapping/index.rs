@@ -25,7 +25,7 @@ struct IndexedPath {
 }
 
 fn equality_tests(rule: &Rule) -> impl Iterator<Item = (&Path, &[String])> {
-    rule.when.iter().filter_map(|test| match &test.condition {
+    rule.when.tests.iter().filter_map(|test| match &test.condition {
         Condition::OneOf { texts, null: false } => Some((&test.path, texts.as_slice())),
         _ => None,
     })

@@ -14,7 +14,6 @@ mod targets;
 #[cfg(test)]
 mod tests;
 mod when;
-mod yaml;
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;

@@ -4,18 +4,16 @@ use std::sync::Arc;
 
 use regex::Regex;
 
-use super::when::Test;
+use super::when::When;
 use crate::rules::decode::{Encoding, Format, Path, Root, Step, WantedRoots};
-use crate::rules::keyspace::Keyspace;
+use crate::rules::keyspace::{Input, Keyspace};
 
 #[derive(Clone, Debug, Default)]
 pub struct Rule {
     pub(super) name: String,
     pub(super) topics: Vec<Subscription>,
     pub(super) encoding: Encoding,
-    pub(super) when: Vec<Test>,
-    /// Columns, of which an update must change one.
-    pub(super) changed: Vec<String>,
+    pub(super) when: When,
     pub(super) targets: Vec<Target>,
     pub(super) keys: Option<CarriedKeys>,
     pub(super) is_shadow: bool,
@@ -63,6 +61,12 @@ pub struct Lookup {
     pub reads: Reads,
     /// Whether a scalar at any of its paths is the part's value as it stands.
     pub is_plain: bool,
+}
+
+impl Lookup {
+    pub fn input<'a>(&self, text: &'a str) -> Input<'a> {
+        if self.verbatim { Input::Verbatim(text) } else { Input::Text(text) }
+    }
 }
 
 /// What a part makes of values that aren't plain text.
@@ -189,13 +193,13 @@ impl Rule {
     /// Whether it expects a record's whole value to be a list.
     pub(super) fn reads_list(&self) -> bool {
         let is_whole_value = |root| root == Root::Value || root == Root::Data && !self.encoding.envelope.has_rows();
-        let mut paths = self.when.iter().map(|test| &test.path).chain(self.paths());
+        let mut paths = self.when.tests.iter().map(|test| &test.path).chain(self.paths());
         paths.any(|path| is_whole_value(path.root) && !matches!(path.steps.first(), Some(Step::Field(_))))
     }
 
     pub(super) fn add_wanted(&self, roots: &mut WantedRoots) {
-        self.when.iter().map(|test| &test.path).chain(self.paths()).for_each(|path| roots.path(path));
+        self.when.tests.iter().map(|test| &test.path).chain(self.paths()).for_each(|path| roots.path(path));
         self.targets.iter().flat_map(|target| &target.version).for_each(|path| roots.path(path));
-        self.changed.iter().for_each(|column| roots.column(column));
+        self.when.changed.iter().for_each(|column| roots.column(column));
     }
 }

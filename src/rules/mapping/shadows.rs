@@ -1,6 +1,5 @@
 //! Shadow rules, evaluated apart: they share no plan, reader, limit or schema with the real rules.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::evaluator::Options;
@@ -18,19 +17,18 @@ impl Mappings {
 
 pub struct Shadows {
     evaluator: Evaluator,
-    /// What the rule in hand asks for.
-    share: Plan,
-    by_rule: BTreeMap<String, Plan>,
+    /// By the rule's number.
+    plans: Vec<Plan>,
 }
 
 impl Shadows {
     /// None if there is no shadow rule.
     pub fn new(mappings: &Arc<Mappings>) -> Option<Self> {
-        let shadows = mappings.rules().iter().filter(|rule| rule.is_shadow);
-        let by_rule: BTreeMap<_, _> = shadows.map(|rule| (rule.name.clone(), Plan::default())).collect();
         let options = Options { is_for_shadows: true, ..Options::default() };
-        let evaluator = || Evaluator::with_options(Arc::clone(mappings), options);
-        (!by_rule.is_empty()).then(|| Self { evaluator: evaluator(), share: Plan::default(), by_rule })
+        mappings.rules().iter().any(Rule::is_shadow).then(|| Self {
+            evaluator: Evaluator::with_options(Arc::clone(mappings), options),
+            plans: mappings.rules().iter().map(|_| Plan::default()).collect(),
+        })
     }
 
     /// None if no shadow rule reads the topic.
@@ -44,10 +42,7 @@ impl Shadows {
 
     /// The verdict is the shadow rules' own, and says nothing of the record's fate.
     pub fn apply(&mut self, route: Route, record: &Record) -> Verdict {
-        self.evaluator.apply_each(route, record, &mut self.share, |rule, share| {
-            let plan = self.by_rule.get_mut(&rule.name).expect("only shadow rules are routed");
-            share.take().iter().for_each(|(namespace, evictions)| plan.namespace(*namespace).append(evictions));
-        })
+        self.evaluator.apply_into(route, record, &mut self.plans, |rule| rule, |_, _| {})
     }
 
     /// What is worth logging about the last record.
@@ -61,7 +56,7 @@ impl Shadows {
 
     /// What each rule would have deleted since the last call, in each namespace. It is to be counted, never deleted.
     pub fn take(&mut self) -> Vec<(&str, usize, Evictions)> {
-        let plans = self.by_rule.iter_mut().map(|(rule, plan)| (rule.as_str(), plan.take()));
+        let plans = self.evaluator.mappings().rules().iter().map(Rule::name).zip(self.plans.iter_mut().map(Plan::take));
         plans.flat_map(|(rule, plan)| plan.into_iter().map(move |(namespace, all)| (rule, namespace, all))).collect()
     }
 }

@@ -4,10 +4,16 @@ use std::fmt;
 
 use regex::Regex;
 
-use super::Rule;
 use crate::rules::decode::{
     Change, Event, Form, Found, Kind, Node, Path, PathStart, RowOperation, Scope, Step, Unknown, any_found,
 };
+
+#[derive(Clone, Debug, Default)]
+pub struct When {
+    pub tests: Vec<Test>,
+    /// Columns, of which an update must change one.
+    pub changed: Vec<String>,
+}
 
 #[derive(Clone, Debug)]
 pub struct Test {
@@ -83,7 +89,7 @@ pub fn any_text<'a>(found: Found<'a>, steps: &[Step], accept: &mut dyn FnMut(&'a
 /// Whether the record can't answer a test, which then passes: in doubt, delete.
 pub fn is_unanswerable(event: &Event, start: &PathStart) -> bool {
     match start.found {
-        Found::Unknown(Unknown::NoValue) => event.has_rows() || matches!(event.form, Form::Broken(_)),
+        Found::Unknown(Unknown::NoValue) => event.has_rows || matches!(event.form, Form::Broken(_)),
         Found::Unknown(_) => true,
         _ => start.doubtful,
     }
@@ -107,24 +113,24 @@ impl Test {
     }
 }
 
-impl Rule {
+impl When {
     /// Where a record has many rows, the tests that don't read them are made once, here.
     #[inline(never)]
-    pub(super) fn failed_record_test(&self, event: &Event) -> Option<&Test> {
+    pub fn failed_record_test(&self, event: &Event) -> Option<&Test> {
         let (scope, _) = event.changes().first()?.first_and_second_scope();
-        self.when.iter().find(|test| !test.path.root.is_row() && test.fails(event, scope))
+        self.tests.iter().find(|test| !test.path.root.is_row() && test.fails(event, scope))
     }
 
     /// The first test that fails for one image of a row.
     #[inline]
-    pub(super) fn failed_test(&self, event: &Event, scope: Scope) -> Option<&Test> {
+    pub fn failed_test(&self, event: &Event, scope: Scope) -> Option<&Test> {
         let has_many_rows = event.changes().len() > 1;
-        self.when.iter().find(|test| (test.path.root.is_row() || !has_many_rows) && test.fails(event, scope))
+        self.tests.iter().find(|test| (test.path.root.is_row() || !has_many_rows) && test.fails(event, scope))
     }
 
     #[inline(always)]
-    pub(super) fn applies_to(&self, event: &Event, change: &Change) -> bool {
-        (self.when.is_empty() || self.passes_tests(event, change))
+    pub fn applies_to(&self, event: &Event, change: &Change) -> bool {
+        (self.tests.is_empty() || self.passes_tests(event, change))
             && (self.changed.is_empty() || !self.nothing_changed(event, change))
     }
 
@@ -134,10 +140,10 @@ impl Rule {
     }
 
     /// Whether some test passes only because the record can't answer it.
-    pub(super) fn is_in_doubt(&self, event: &Event, change: &Change) -> bool {
+    pub fn is_in_doubt(&self, event: &Event, change: &Change) -> bool {
         change
             .scopes()
-            .any(|scope| self.when.iter().any(|test| is_unanswerable(event, &event.start(&test.path, scope))))
+            .any(|scope| self.tests.iter().any(|test| is_unanswerable(event, &event.start(&test.path, scope))))
     }
 
     #[inline(never)]

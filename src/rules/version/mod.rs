@@ -1,6 +1,5 @@
 //! Versions: numbers and instants that compare by value, however an event or a cached entry spells them.
 
-mod instant;
 mod stamp;
 #[cfg(test)]
 mod tests;
@@ -8,12 +7,12 @@ mod tests;
 use std::cmp::Ordering;
 use std::fmt;
 
+use jiff::Timestamp;
 use num_bigint::BigInt;
 
-use super::decode::decimal::{self, MAX_DIGITS};
-use super::decode::{Kind, Node, TimeUnit, mongo};
-use super::keyspace::value;
-use instant::Instant;
+use super::decimal::{self, MAX_DIGITS};
+use super::decode::{Kind, Node, mongo};
+use super::time::{Instant, TimeUnit};
 pub use stamp::{Effect, Freshness, Stamp, Stamps};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,7 +24,7 @@ enum Value {
     Number(i64, i16),
     LongNumber(Box<BigInt>, i16),
     /// An [`Instant`], in fields that pack with the enum's tag.
-    Instant(i64, u32, TimeUnit),
+    Instant(i64, i32, TimeUnit),
     Unreadable,
 }
 
@@ -39,8 +38,7 @@ impl Version {
     /// None if there is no value.
     pub(super) fn of(value: Node) -> Option<Self> {
         let node = value.plain();
-        let time = mongo::time(value).or_else(|| Some((node.scalar()?, node.unit())));
-        Some(match (time, node.kind()) {
+        Some(match (mongo::time(value), node.kind()) {
             (Some(("", _)), _) | (_, Kind::Null) => return None,
             _ if node.is_placeholder() => return None,
             (Some((count, Some(unit))), _) => Self::at(Instant::of_count(count, unit)),
@@ -53,7 +51,8 @@ impl Version {
     }
 
     fn at(instant: Option<Instant>) -> Self {
-        Self(instant.map_or(Value::Unreadable, |at| Value::Instant(at.seconds, at.nanos, at.precision)))
+        let packed = |Instant { at, precision }| Value::Instant(at.as_second(), at.subsec_nanosecond(), precision);
+        Self(instant.map_or(Value::Unreadable, packed))
     }
 
     pub fn is_readable(&self) -> bool {
@@ -76,7 +75,9 @@ impl Version {
 
     fn instant(&self) -> Option<Instant> {
         match self.0 {
-            Value::Instant(seconds, nanos, precision) => Some(Instant { seconds, nanos, precision }),
+            Value::Instant(seconds, nanos, precision) => {
+                Some(Instant { at: Timestamp::new(seconds, nanos).ok()?, precision })
+            }
             Value::Number(digits, scale) => Instant::of_epoch(digits, scale),
             _ => None,
         }
@@ -92,7 +93,7 @@ impl Version {
 }
 
 fn parse_decimal(text: &str) -> Option<Value> {
-    let (sign, digits, scale) = value::decimal(text)?;
+    let (sign, digits, scale) = decimal::parse(text)?;
     let is_short = digits.len() <= MAX_DIGITS && scale.unsigned_abs() <= MAX_DIGITS as u64;
     let (digits, scale) = is_short.then(|| ([sign, &digits].concat(), scale as i16))?;
     Some(match digits.parse() {
@@ -104,10 +105,8 @@ fn parse_decimal(text: &str) -> Option<Value> {
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.number(), self.instant()) {
-            (Some((digits, scale)), _) => {
-                f.write_str(&decimal::digits(&digits.to_signed_bytes_be(), scale.into()).unwrap_or_default())
-            }
-            (None, Some(instant)) => instant.fmt(f),
+            (Some((digits, scale)), _) => f.write_str(&decimal::spell(&digits, scale.into())),
+            (None, Some(instant)) => instant.at.fmt(f),
             (None, None) => f.write_str("unreadable"),
         }
     }

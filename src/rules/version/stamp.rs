@@ -1,10 +1,9 @@
-//! What a key's latest event says of it, and the judgement of a cached value against that.
+//! What a key's latest event says of it.
 
 use std::cmp::Ordering;
 
 use super::Version;
-use crate::rules::cached::Cached;
-use crate::rules::keyspace::KeyList;
+use crate::rules::key_list::KeyList;
 
 /// What an event did to the row behind a key.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,23 +53,6 @@ impl Stamp {
         if !keeps_version {
             self.version.clone_from(&later.version);
         }
-    }
-
-    /// `cached` is None if there is no such key. Without a version there is no judgement.
-    pub fn judge(&self, cached: Option<Cached>) -> Option<Freshness> {
-        let latest = self.version.as_ref()?;
-        Some(match cached {
-            None | Some(Cached::Lease) => Freshness::Absent,
-            Some(Cached::Unreadable) => Freshness::Unreadable,
-            Some(Cached::Null) if matches!(self.effect, Effect::Deleted | Effect::MayBeGone) => Freshness::Fresh,
-            Some(Cached::Null) => Freshness::Stale,
-            Some(Cached::Value(contents)) => match contents.version().and_then(|version| version.compare(latest)) {
-                None => Freshness::Unreadable,
-                Some(Ordering::Less) => Freshness::Stale,
-                Some(Ordering::Equal) if self.effect == Effect::Deleted => Freshness::Stale,
-                Some(_) => Freshness::Fresh,
-            },
-        })
     }
 }
 

@@ -6,14 +6,16 @@ mod types;
 
 use std::sync::Arc;
 
+use apache_avro::Schema;
 use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::schema::ResolvedSchema;
 use apache_avro::types::Value;
-use apache_avro::{Schema, Uuid};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use uuid::Uuid;
 
 use super::columns::{Column, Columns};
-use super::{Document, Kind, MAX_DEPTH, NodeId, Stop, Wanted, decimal, json};
+use super::json::Sink;
+use super::{Kind, MAX_DEPTH, NodeId, Stop, Wanted, decimal};
 use types::{Field, Logical, Type, Types, record_layout};
 
 /// The most memory that one record may claim while it is decoded.
@@ -61,21 +63,16 @@ impl AvroSchema {
         Ok(Self { layout: layout.map_err(|error| error.to_string())?, types, root, columns })
     }
 
-    pub fn read(
-        &self,
-        mut bytes: &[u8],
-        wanted: &Wanted,
-        document: &mut Document,
-        context: &mut json::Context,
-    ) -> Result<NodeId, Stop> {
+    pub(super) fn read(&self, mut bytes: &[u8], wanted: &Wanted, sink: Sink) -> Result<NodeId, Stop> {
         // The crate's errors can quote the record, so they aren't passed on.
         let value = self.layout.with_dependent(|_, reader| reader.read_value(&mut bytes));
         let value = value.map_err(|_| "doesn't fit its Avro schema, or is too large or deep")?;
         if !bytes.is_empty() {
             return Err("is longer than its Avro schema allows: it was written with another".into());
         }
-        let root = Pruner { types: &self.types, document, context }.push("", &value, &self.root, wanted);
-        document.check_size().map(|()| root)
+        let mut pruner = Pruner { types: &self.types, sink };
+        let root = pruner.push("", &value, &self.root, wanted);
+        pruner.sink.document.check_size().map(|()| root)
     }
 }
 
@@ -120,16 +117,15 @@ fn logical(kind: &Type) -> Logical {
     }
 }
 
-struct Pruner<'a> {
+struct Pruner<'a, 's> {
     types: &'a Types,
-    document: &'a mut Document,
-    context: &'a mut json::Context,
+    sink: Sink<'s>,
 }
 
-impl<'a> Pruner<'a> {
+impl<'a> Pruner<'a, '_> {
     fn push(&mut self, name: &str, value: &Value, kind: &'a Type, wanted: &Wanted) -> NodeId {
         let kind = self.types.resolve(kind);
-        let document = &mut *self.document;
+        let document = &mut *self.sink.document;
         match (value, kind) {
             // The record will be rejected.
             _ if document.is_full() => document.next_id(),
@@ -148,7 +144,7 @@ impl<'a> Pruner<'a> {
                 if let Some(wanted) = wanted.item() {
                     items.iter().for_each(|item| _ = self.push("", item, kind, wanted));
                 }
-                self.document.close(id, 0);
+                self.sink.document.close(id, 0);
                 id
             }
             (Value::Enum(index, _), Type::Enum(symbols)) => {
@@ -162,7 +158,7 @@ impl<'a> Pruner<'a> {
             (Value::Double(value), _) => document.push(name, Kind::Number, &format!("{value:?}")),
             (Value::String(text), _) => match (logical(kind) == Logical::Uuid).then(|| Uuid::try_parse(text)) {
                 Some(Ok(uuid)) => self.uuid(name, uuid),
-                _ => json::push_text(name, text, wanted, document, self.context),
+                _ => self.sink.text(name, text, wanted),
             },
             (Value::Bytes(bytes) | Value::Fixed(_, bytes), _) => self.bytes(name, bytes, logical(kind)),
             _ => document.push(name, Kind::Binary, ""),
@@ -170,25 +166,25 @@ impl<'a> Pruner<'a> {
     }
 
     fn integer(&mut self, name: &str, value: i64, logical: Logical) -> NodeId {
-        let id = self.document.push(name, Kind::Number, itoa::Buffer::new().format(value));
+        let id = self.sink.document.push_integer(name, value);
         if let Logical::Time(unit) = logical {
-            self.document.set_unit(id, unit);
+            self.sink.document.set_unit(id, unit);
         }
         id
     }
 
     fn uuid(&mut self, name: &str, uuid: Uuid) -> NodeId {
-        self.document.push(name, Kind::Text, uuid.hyphenated().encode_lower(&mut [0; 36]))
+        self.sink.document.push(name, Kind::Text, uuid.hyphenated().encode_lower(&mut [0; 36]))
     }
 
     fn bytes(&mut self, name: &str, bytes: &[u8], logical: Logical) -> NodeId {
         match logical {
             Logical::Uuid if let Ok(uuid) = Uuid::from_slice(bytes) => self.uuid(name, uuid),
             Logical::Decimal { scale } if let (Some(digits), [_, ..]) = (decimal::digits(bytes, scale), bytes) => {
-                self.document.push(name, Kind::Number, &digits)
+                self.sink.document.push(name, Kind::Number, &digits)
             }
-            Logical::Decimal { .. } | Logical::Opaque => self.document.push(name, Kind::Binary, ""),
-            _ => self.document.push(name, Kind::Text, &BASE64_STANDARD.encode(bytes)),
+            Logical::Decimal { .. } | Logical::Opaque => self.sink.document.push(name, Kind::Binary, ""),
+            _ => self.sink.document.push(name, Kind::Text, &BASE64_STANDARD.encode(bytes)),
         }
     }
 
@@ -198,13 +194,13 @@ impl<'a> Pruner<'a> {
         fields: impl ExactSizeIterator<Item = (&'v String, &'v Value, &'a Type)>,
         wanted: &Wanted,
     ) -> NodeId {
-        let (id, width) = (self.document.push(name, Kind::Object, ""), fields.len());
+        let (id, width) = (self.sink.document.push(name, Kind::Object, ""), fields.len());
         for (name, value, kind) in fields {
             if let Some(wanted) = wanted.field(name) {
                 self.push(name, value, kind, wanted);
             }
         }
-        self.document.close(id, width);
+        self.sink.document.close(id, width);
         id
     }
 }

@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::rules::decode::TimeUnit;
 use crate::rules::decode::document::MAX_DOCUMENT;
+use crate::rules::decode::{Document, Kept, TimeUnit, json};
 
 fn record(name: &str, fields: &[(&str, Value)]) -> Value {
     let fields = Value::from_iter(fields.iter().map(|(name, kind)| json!({"name": name, "type": kind})));
@@ -18,7 +18,8 @@ fn parse(schema: &Value, references: &[Value]) -> Result<AvroSchema, String> {
 fn read(schema: &AvroSchema, bytes: &[u8], path: &str) -> Option<String> {
     let (mut wanted, mut document) = (Wanted::default(), Document::default());
     path.split('.').fold(&mut wanted, Wanted::add);
-    let root = schema.read(bytes, &wanted, &mut document, &mut json::Context::default()).unwrap();
+    let root =
+        schema.read(bytes, &wanted, Sink { document: &mut document, context: &mut json::Context::default() }).unwrap();
     Some(path.split('.').try_fold(document.node(root), |node, name| node.field(name))?.scalar()?.to_owned())
 }
 
@@ -90,7 +91,13 @@ fn a_time_keeps_the_unit_that_its_schema_states() {
     ] {
         let (schema, mut document) =
             (parse(&json!(["null", {"type": "long", attribute: name}]), &[]).unwrap(), Document::default());
-        let id = schema.read(&[2, 14], &Wanted::default(), &mut document, &mut json::Context::default()).unwrap();
+        let id = schema
+            .read(
+                &[2, 14],
+                &Wanted::default(),
+                Sink { document: &mut document, context: &mut json::Context::default() },
+            )
+            .unwrap();
         assert_eq!((document.node(id).text(), document.node(id).unit()), ("7", unit));
     }
 }
@@ -100,11 +107,12 @@ fn a_small_record_that_spells_out_to_gigabytes_is_rejected() {
     let symbols = json!({"type": "enum", "name": "E", "symbols": ["x".repeat(1 << 20)]});
     let schema = parse(&json!({"type": "array", "items": symbols}), &[]).unwrap();
     let (mut wanted, mut document) = (Wanted::default(), Document::default());
-    wanted.keep_items();
+    wanted.keep(Kept::Items);
     let bytes = [&[0x80, 0x40][..], &[0; 4097]].concat();
-    let outcome = schema.read(&bytes, &wanted, &mut document, &mut json::Context::default());
+    let outcome =
+        schema.read(&bytes, &wanted, Sink { document: &mut document, context: &mut json::Context::default() });
     assert!(matches!(outcome, Err(Stop::Broken(reason)) if reason.contains("128 MiB")));
-    assert!(document.size() < MAX_DOCUMENT + (2 << 20));
+    assert!(document.text_size() < MAX_DOCUMENT + (2 << 20));
 }
 
 #[test]

@@ -8,7 +8,8 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
 
-use crate::rules::decode::{MAX_TYPE_NAME, TimeUnit};
+use crate::rules::decode::MAX_TYPE_NAME;
+use crate::rules::time::TimeUnit;
 
 const PRIMITIVES: [&str; 8] = ["null", "boolean", "int", "long", "float", "double", "bytes", "string"];
 
@@ -55,10 +56,8 @@ impl Logical {
             Some("timestamp-nanos" | "local-timestamp-nanos") => Self::Time(TimeUnit::Nanos),
             Some("duration" | "big-decimal") => Self::Opaque,
             Some("decimal") => {
-                match (
-                    schema.get("precision").and_then(Value::as_i64),
-                    schema.get("scale").map_or(Some(0), Value::as_i64),
-                ) {
+                let scale = schema.get("scale").map_or(Some(0), Value::as_i64);
+                match (schema.get("precision").and_then(Value::as_i64), scale) {
                     (Some(precision @ 1..), Some(scale @ 0..)) if scale <= precision => Self::Decimal { scale },
                     _ => Self::None,
                 }

@@ -75,17 +75,19 @@ pub fn read(bytes: &[u8], wanted: &Wanted, document: &mut Document, context: &mu
     JsonReader::storing(text, document, context).whole(wanted, 0)
 }
 
-/// Adds a string, and the JSON in it if a path goes on into it.
-#[inline]
-pub(super) fn push_text(
-    name: &str,
-    text: &str,
-    wanted: &Wanted,
-    document: &mut Document,
-    context: &mut Context,
-) -> NodeId {
-    let name = document.store(name);
-    JsonReader::storing(text, document, context).push_as_string(name, wanted, 0)
+/// Where the readers of other formats put a record's values, whose strings may hold JSON too.
+pub(super) struct Sink<'a> {
+    pub document: &'a mut Document,
+    pub context: &'a mut Context,
+}
+
+impl Sink<'_> {
+    /// Adds a string, and the JSON in it if a path goes on into it.
+    #[inline]
+    pub fn text(&mut self, name: &str, text: &str, wanted: &Wanted) -> NodeId {
+        let name = self.document.store(name);
+        JsonReader::storing(text, self.document, self.context).push_as_string(name, wanted, 0)
+    }
 }
 
 /// The name of a root or an item, and the text of an object or list.
@@ -178,12 +180,8 @@ impl<'a> JsonReader<'a> {
                     None => reader.scanner.value(at, depth),
                 })
             } else if may_label || wanted.may_want(end - 1 - start, bytes[start]) {
-                reader.field(
-                    reader.stored(start, end - 1),
-                    wanted_in(wanted, &bytes[start..end - 1], may_label),
-                    at,
-                    depth,
-                )
+                let wanted = wanted_in(wanted, &bytes[start..end - 1], may_label);
+                reader.field(reader.stored(start, end - 1), wanted, at, depth)
             } else {
                 reader.scanner.value(at, depth)
             }

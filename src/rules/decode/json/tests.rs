@@ -4,6 +4,7 @@ use fastrand::Rng;
 use serde_json::Value;
 
 use super::*;
+use crate::rules::decode::Kept;
 use crate::rules::decode::{Node, Step};
 
 const NAMES: [&str; 7] =
@@ -83,7 +84,7 @@ fn read_with(bytes: &[u8], wanted: &Wanted) -> Result<Document, Error> {
 
 fn everything() -> Wanted {
     let mut wanted = Wanted::default();
-    wanted.keep_everything();
+    wanted.keep(Kept::Everything);
     wanted
 }
 
@@ -105,7 +106,9 @@ fn a_path_finds_what_serde_json_has_there() {
         let paths = [path(), path(), path()];
         let mut wanted = Wanted::default();
         for path in &paths {
-            wanted.at(&path.iter().map(|name| Step::Field((*name).to_owned())).collect::<Vec<_>>()).keep_everything();
+            wanted
+                .at(&path.iter().map(|name| Step::Field((*name).to_owned())).collect::<Vec<_>>())
+                .keep(Kept::Everything);
         }
         let (ours, theirs) =
             (read_with(text.as_bytes(), &wanted).unwrap(), serde_json::from_str::<Value>(&text).unwrap());

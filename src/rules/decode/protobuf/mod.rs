@@ -11,7 +11,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use prost_reflect::{DynamicMessage, FieldDescriptor, MapKey, MessageDescriptor, ReflectMessage, Value};
 
 use super::framing::take_index;
-use super::{Document, Kind, NodeId, Stop, Wanted, decimal, json};
+use super::json::Sink;
+use super::{Kind, NodeId, Stop, Wanted, decimal};
 use crate::rules::wording::suggest_or_list;
 use link::{Linked, link};
 
@@ -31,20 +32,18 @@ impl ProtobufSchema {
     ) -> Result<Self, String> {
         let Linked { file, implied_entries } = link(text, import)?;
         let messages: Vec<_> = file.messages().collect();
-        let Some(name) = message.map(|name| name.trim_start_matches('.')) else {
-            return Ok(Self {
-                named: messages.first().filter(|_| messages.len() == 1).cloned(),
-                messages,
-                implied_entries,
-            });
+        let find = |name: &str| {
+            let (pool, in_package) = (file.parent_pool(), format!("{}.{name}", file.package_name()));
+            pool.get_message_by_name(&in_package).or_else(|| pool.get_message_by_name(name)).ok_or_else(|| {
+                let hint = suggest_or_list(name, messages.iter().map(MessageDescriptor::name));
+                format!("it has no message named `{name}`; {hint}")
+            })
         };
-        let pool = file.parent_pool();
-        let named = pool.get_message_by_name(&format!("{}.{name}", file.package_name()));
-        let Some(named) = named.or_else(|| pool.get_message_by_name(name)) else {
-            let hint = suggest_or_list(name, messages.iter().map(MessageDescriptor::name));
-            return Err(format!("it has no message named `{name}`; {hint}"));
+        let named = match message {
+            Some(name) => Some(find(name.trim_start_matches('.'))?),
+            None => messages.first().filter(|_| messages.len() == 1).cloned(),
         };
-        Ok(Self { messages, named: Some(named), implied_entries })
+        Ok(Self { messages, named, implied_entries })
     }
 
     /// Takes the indexes that follow a schema id: a count, then the path to a nested message. No path means the first.
@@ -71,25 +70,14 @@ impl ProtobufSchema {
     }
 }
 
-pub fn read(
-    message: MessageDescriptor,
-    bytes: &[u8],
-    wanted: &Wanted,
-    document: &mut Document,
-    context: &mut json::Context,
-) -> Result<NodeId, Stop> {
+pub fn read(message: MessageDescriptor, bytes: &[u8], wanted: &Wanted, mut sink: Sink) -> Result<NodeId, Stop> {
     let message =
         DynamicMessage::decode(message, bytes).map_err(|_| "doesn't fit its Protobuf schema, or is too deep")?;
-    let root = Pruner { document, context }.message("", &message, wanted);
-    document.check_size().map(|()| root)
+    let root = sink.message("", &message, wanted);
+    sink.document.check_size().map(|()| root)
 }
 
-struct Pruner<'a> {
-    document: &'a mut Document,
-    context: &'a mut json::Context,
-}
-
-impl Pruner<'_> {
+impl Sink<'_> {
     fn message(&mut self, name: &str, message: &DynamicMessage, wanted: &Wanted) -> NodeId {
         let descriptor = message.descriptor();
         let is_wrapper = descriptor.parent_file().name() == "google/protobuf/wrappers.proto";
@@ -111,22 +99,21 @@ impl Pruner<'_> {
 
     fn value(&mut self, name: &str, value: &Value, field: &FieldDescriptor, wanted: &Wanted) -> NodeId {
         let document = &mut *self.document;
-        let mut number = itoa::Buffer::new();
         match value {
             // The record will be rejected.
             _ if document.is_full() => document.next_id(),
             Value::Bool(value) => document.push(name, Kind::Bool, if *value { "true" } else { "false" }),
-            Value::I32(value) => document.push(name, Kind::Number, number.format(*value)),
-            Value::I64(value) => document.push(name, Kind::Number, number.format(*value)),
-            Value::U32(value) => document.push(name, Kind::Number, number.format(*value)),
-            Value::U64(value) => document.push(name, Kind::Number, number.format(*value)),
+            Value::I32(value) => document.push_integer(name, *value),
+            Value::I64(value) => document.push_integer(name, *value),
+            Value::U32(value) => document.push_integer(name, *value),
+            Value::U64(value) => document.push_integer(name, *value),
             Value::F32(value) => document.push(name, Kind::Number, &format!("{value:?}")),
             Value::F64(value) => document.push(name, Kind::Number, &format!("{value:?}")),
-            Value::String(text) => json::push_text(name, text, wanted, document, self.context),
+            Value::String(text) => self.text(name, text, wanted),
             Value::Bytes(bytes) => document.push(name, Kind::Text, &BASE64_STANDARD.encode(bytes)),
             Value::EnumNumber(value) => match field.kind().as_enum().and_then(|symbols| symbols.get_value(*value)) {
                 Some(symbol) => document.push_enum(name, symbol.name(), i64::from(*value)),
-                None => document.push(name, Kind::Number, number.format(*value)),
+                None => document.push_integer(name, *value),
             },
             Value::Message(message) => self.message(name, message, wanted),
             Value::List(items) => {

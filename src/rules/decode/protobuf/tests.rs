@@ -1,5 +1,5 @@
 use super::*;
-use crate::rules::decode::RegistrySchema;
+use crate::rules::decode::{Document, Kept, RegistrySchema, json};
 
 fn compile(body: &str, imports: &[(&str, &str)]) -> Result<ProtobufSchema, String> {
     let source = |body: &str| format!("syntax = 'proto3';\n{body}");
@@ -15,8 +15,13 @@ fn message_at(schema: &ProtobufSchema, indexes: &[u8]) -> Option<String> {
 
 fn decode(schema: &ProtobufSchema, bytes: &[u8]) -> Result<Document, Stop> {
     let (mut wanted, mut document) = (Wanted::default(), Document::default());
-    wanted.keep_everything();
-    read(schema.messages[0].clone(), bytes, &wanted, &mut document, &mut json::Context::default())?;
+    wanted.keep(Kept::Everything);
+    read(
+        schema.messages[0].clone(),
+        bytes,
+        &wanted,
+        Sink { document: &mut document, context: &mut json::Context::default() },
+    )?;
     Ok(document)
 }
 

@@ -4,7 +4,9 @@ mod keys;
 mod overlap;
 mod ttl;
 
-use super::{Diagnostic, Keyspace, Level, Namespace, Span};
+pub use super::namespace::FOREIGN_KEYS;
+use super::{Keyspace, Namespace};
+use crate::rules::diagnostic::{Diagnostic, Level, Problems, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lint {
@@ -48,8 +50,6 @@ pub const ALL: [Lint; 12] = [
     SHARED_NAMESPACE,
 ];
 
-/// In `allow`: keys with more colons than the template are someone else's.
-pub const FOREIGN_KEYS: &str = "foreign-keys";
 /// What `evictd audit` can find.
 pub const AUDIT_FINDINGS: [&str; 9] = [
     "no-ttl",
@@ -80,22 +80,21 @@ pub struct Use {
 }
 
 /// Runs every lint. `uses` says which rules evict which namespaces, and `caches` has each one's name and key prefix.
-pub fn check(keyspace: &Keyspace, uses: &[Use], caches: &[(&str, &str)]) -> Vec<Diagnostic> {
+pub fn check(keyspace: &Keyspace, uses: &[Use], caches: &[(&str, &str)], problems: &mut Problems) {
     let namespaces = keyspace.namespaces();
     let mut uses_of = vec![Vec::new(); namespaces.len()];
     uses.iter().for_each(|used| uses_of[used.namespace].push(used));
-    let mut found = overlap::check(namespaces);
+    overlap::check(namespaces, problems);
     for (namespace, uses) in namespaces.iter().zip(&uses_of) {
         let has_prefix = caches.iter().all(|(name, prefix)| !prefix.is_empty() || !namespace.lives_in(name));
-        let mut linter = Linter { namespace, uses, has_prefix, found: Vec::new() };
+        let mut linter = Linter { namespace, uses, has_prefix, problems: Problems::default() };
         linter.check_ttl();
         linter.check_keys();
         linter.evicts_whole_namespace();
         // Whether a template may go unanchored depends on the template, so that lint reads `allow` itself.
         let stands = |each: &Diagnostic| each.code == UNANCHORED_KEY.name || !namespace.allow.contains(&each.code);
-        found.extend(linter.found.into_iter().filter(stands));
+        problems.found.extend(linter.problems.found.into_iter().filter(stands));
     }
-    found
 }
 
 struct Linter<'a> {
@@ -103,12 +102,12 @@ struct Linter<'a> {
     uses: &'a [&'a Use],
     /// Whether each of its caches has a key prefix.
     has_prefix: bool,
-    found: Vec<Diagnostic>,
+    problems: Problems,
 }
 
 impl Linter<'_> {
     fn report(&mut self, lint: Lint, span: Span, message: String) -> &mut Diagnostic {
-        self.found.push_mut(Diagnostic::new(lint.level, lint.name, Some(span), message))
+        self.problems.add(lint.level, lint.name, Some(span), message)
     }
 
     fn evicts_whole_namespace(&mut self) {

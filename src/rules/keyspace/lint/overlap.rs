@@ -8,8 +8,9 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 
 use super::SHARED_NAMESPACE;
+use crate::rules::diagnostic::Problems;
 use crate::rules::keyspace::item::FIELD_MARK;
-use crate::rules::keyspace::{Accepts, Diagnostic, Namespace, Piece, Shape, Span, item_text};
+use crate::rules::keyspace::{Accepts, Namespace, Piece, Shape, Span, item_text};
 
 /// A set of bytes. After `Byte`, each holds those before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -98,8 +99,8 @@ struct NodePair {
 }
 
 /// Reports each namespace once, against one that is declared before it.
-pub(super) fn check(namespaces: &[Namespace]) -> Vec<Diagnostic> {
-    let (mut found, mut reported) = (Vec::new(), HashSet::default());
+pub(super) fn check(namespaces: &[Namespace], problems: &mut Problems) {
+    let mut reported = HashSet::default();
     for cache in namespaces.iter().flat_map(|namespace| &namespace.caches).collect::<BTreeSet<_>>() {
         let is_linted = |each: &Namespace| each.lives_in(cache) && !each.allow.contains(&SHARED_NAMESPACE.name);
         let mut trie = Trie(vec![TrieNode::default()]);
@@ -108,13 +109,11 @@ pub(super) fn check(namespaces: &[Namespace]) -> Vec<Diagnostic> {
                 trie.add_shape(&namespace.shape(layout, u64::MAX), (index, template.span));
             }
         }
-        found.extend(overlaps(&trie, namespaces, &mut reported));
+        report_overlaps(&trie, namespaces, &mut reported, problems);
     }
-    found
 }
 
-fn overlaps(trie: &Trie, namespaces: &[Namespace], reported: &mut HashSet<usize>) -> Vec<Diagnostic> {
-    let mut found = Vec::new();
+fn report_overlaps(trie: &Trie, namespaces: &[Namespace], reported: &mut HashSet<usize>, problems: &mut Problems) {
     let (mut visits, mut seen) = (vec![NodePair { nodes: (0, 0), before: 0, byte: 0 }], HashSet::default());
     let mut at = 0;
     while let Some(&NodePair { nodes: (left, right), .. }) = visits.get(at) {
@@ -126,8 +125,8 @@ fn overlaps(trie: &Trie, namespaces: &[Namespace], reported: &mut HashSet<usize>
             for &(later, span) in other.iter().filter(|(later, _)| *later > first && reported.insert(*later)) {
                 let (first, later, key) = (&namespaces[first].name, &namespaces[later].name, text_of(&visits, at));
                 let message = format!("`{later}` and `{first}` both fit the key `{key}`");
-                found
-                    .push_mut(Diagnostic::new(SHARED_NAMESPACE.level, SHARED_NAMESPACE.name, Some(span), message))
+                problems
+                    .add(SHARED_NAMESPACE.level, SHARED_NAMESPACE.name, Some(span), message)
                     .related(first_span, "the other template")
                     .note("evicting one can delete the other's keys, and `audit` can't tell which TTL applies")
                     .help("give each its own literal text, or narrow a part to `int` or `uuid` under `parts`");
@@ -143,7 +142,6 @@ fn overlaps(trie: &Trie, namespaces: &[Namespace], reported: &mut HashSet<usize>
         }
         at += 1;
     }
-    found
 }
 
 fn text_of(visits: &[NodePair], mut at: usize) -> String {

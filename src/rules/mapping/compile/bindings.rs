@@ -1,13 +1,13 @@
 //! The entries of a rule's `evict`: a namespace, and where each of its parts gets its value.
 
+use super::Compiler;
 use super::lookup::fit;
-use super::rules::Compiler;
 use super::versions::VERSION_PLACE;
 use crate::rules::keyspace::{Namespace, lint, suggest, suggest_or_list};
 use crate::rules::mapping::rule::{Binding, Rule, Target};
-use crate::rules::mapping::yaml::{Entry, Value};
+use crate::rules::yaml::{Entry, Value};
 
-impl Compiler<'_, '_> {
+impl Compiler<'_> {
     /// A target for each of the namespace's templates.
     pub fn targets(&mut self, rule: &Rule, entry: &Entry) -> Vec<Target> {
         let found = self.keyspace.find(&entry.name).map_err(|unknown| {
@@ -33,12 +33,8 @@ impl Compiler<'_, '_> {
         let namespace = &self.keyspace.namespaces()[index];
         let targets: Vec<Target> = if given.is_some() {
             self.check_names(entry, namespace, &bound);
-            let binding_of = |name: &str| {
-                bound
-                    .iter()
-                    .find(|(part, _)| &*part.name == name)
-                    .map_or(Binding::Every, |(_, binding)| binding.clone())
-            };
+            let named = |name: &str| bound.iter().find(|(part, _)| &*part.name == name);
+            let binding_of = |name: &str| named(name).map_or(Binding::Every, |(_, binding)| binding.clone());
             let layouts = (0..namespace.templates.len()).map(|layout| {
                 let template = namespace.inputs(layout);
                 let bindings = template.parts.iter().map(|part| fit(binding_of(&part.name), template, part)).collect();
@@ -79,17 +75,13 @@ impl Compiler<'_, '_> {
                 });
             unbound.retain(|name| suggest(&part.name, parts.iter().copied()) != Some(*name));
         }
-        if !unbound.is_empty() {
+        if let [part, ..] = unbound[..] {
+            let message = format!("`{}` is left with no value for `{}`", namespace.name, unbound.join("`, `"));
             self.problems
-                .error(
-                    "unbound-part",
-                    target.span,
-                    format!("`{}` is left with no value for `{}`", namespace.name, unbound.join("`, `")),
-                )
+                .error("unbound-part", target.span, message)
                 .related(namespace.templates[0].span, "its key")
                 .help(format!(
-                    r#"bind it, as in `{0}: data.{0}`, or evict every value with `{0}: "*"` or `rest: "*"`"#,
-                    unbound[0]
+                    r#"bind it, as in `{part}: data.{part}`, or evict every value with `{part}: "*"` or `rest: "*"`"#
                 ));
         }
     }

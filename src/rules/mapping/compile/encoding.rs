@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Sources;
-use super::syntax::{Fields, Problems};
+use super::syntax::Fields;
+use super::{Compiler, Sources};
 use crate::rules::decode::{Codec, Encoding, Envelope, Format, RegistrySchema};
-use crate::rules::mapping::yaml::Yaml;
 
 type Loaded = Result<Arc<RegistrySchema>, String>;
 
@@ -48,64 +47,48 @@ impl<'a> SchemaFiles<'a> {
     }
 }
 
-/// The envelope is None if it is misspelled, so that paths aren't judged against the wrong one.
-pub fn compile(fields: Fields, schemas: &mut SchemaFiles, problems: &mut Problems) -> (Encoding, Option<Envelope>) {
-    let value_format = problems.chosen(fields, "format", &Format::NAMES).unwrap_or_default();
-    let key_format = problems.chosen(fields, "key_format", &Format::NAMES);
-    let envelope = match fields.get("envelope") {
-        Some(node) => problems.choice(node, "`envelope`", &Envelope::NAMES),
-        None => Some(Envelope::None).filter(|_| !fields.may_be_misspelled("envelope")),
-    };
-    if let Some(node) =
-        fields.get("format").filter(|_| value_format == Format::Text && envelope.is_some_and(Envelope::has_rows))
-    {
-        problems.invalid(node, "a change event is never plain text").help("use `json`, `avro` or `protobuf`");
+impl Compiler<'_> {
+    pub fn encoding(&mut self, fields: Fields) -> Encoding {
+        let format = self.problems.chosen(fields, "format", &Format::NAMES).unwrap_or_default();
+        let key_format = self.problems.chosen(fields, "key_format", &Format::NAMES);
+        self.envelope = match fields.get("envelope") {
+            Some(node) => self.problems.choice(node, "`envelope`", &Envelope::NAMES),
+            None => Some(Envelope::None).filter(|_| !fields.may_be_misspelled("envelope")),
+        };
+        let envelope = self.envelope.unwrap_or_default();
+        if let Some(node) = fields.get("format").filter(|_| format == Format::Text && envelope.has_rows()) {
+            self.problems.invalid(node, "a change event is never plain text").help("use `json`, `avro` or `protobuf`");
+        }
+        if let Some(node) = fields.get("format").filter(|_| format == Format::Integer) {
+            self.problems.invalid(node, "only a record's key can be an `integer`").help("did you mean `key_format`?");
+        }
+        let mut codec = |format, prefix| Codec { format, schema: self.schema(fields, format, prefix) };
+        let (value, key) = (codec(format, ""), codec(key_format.unwrap_or_default(), "key_"));
+        Encoding { value, key: key_format.and(Some(key)), envelope }
     }
-    if let Some(node) = fields.get("format").filter(|_| value_format == Format::Integer) {
-        problems.invalid(node, "only a record's key can be an `integer`").help("did you mean `key_format`?");
-    }
-    let mut codec = |format: Format, prefix: &str| {
+
+    /// The file that `schema` names, or `key_schema` if that is the prefix.
+    fn schema(&mut self, fields: Fields, format: Format, prefix: &str) -> Option<Arc<RegistrySchema>> {
         let (file, message) = (fields.get(&format!("{prefix}schema")), fields.get(&format!("{prefix}message")));
         if let Some(message) = message.filter(|_| format != Format::Protobuf || file.is_none()) {
-            problems
-                .invalid(
-                    message,
-                    format!("`{prefix}message` needs `{prefix}format: protobuf` and a `{prefix}schema` file"),
-                )
-                .help("with a registry, each record says which message it holds");
+            let needs = format!("`{prefix}message` needs `{prefix}format: protobuf` and a `{prefix}schema` file");
+            self.problems.invalid(message, needs).help("with a registry, each record says which message it holds");
         }
-        Codec { format, schema: file.and_then(|file| schema(file, message, format, prefix, schemas, problems)) }
-    };
-    let value = codec(value_format, "");
-    let key = Some(codec(key_format.unwrap_or_default(), "key_")).filter(|_| key_format.is_some());
-    (Encoding { value, key, envelope: envelope.unwrap_or_default() }, envelope)
-}
-
-fn schema(
-    file: &Yaml,
-    message: Option<&Yaml>,
-    format: Format,
-    prefix: &str,
-    schemas: &mut SchemaFiles,
-    problems: &mut Problems,
-) -> Option<Arc<RegistrySchema>> {
-    let name = problems.text(file, "a schema file's name")?;
-    if !format.is_binary() {
-        let likely = if name.ends_with(".proto") { "protobuf" } else { "avro" };
-        problems
-            .invalid(file, "only Avro and Protobuf take a schema file")
-            .help(format!("add `{prefix}format: {likely}`"));
-        return None;
+        let (name, span) = (self.problems.text(file?, "a schema file's name")?, file?.span);
+        if !format.is_binary() {
+            let likely = if name.ends_with(".proto") { "protobuf" } else { "avro" };
+            let help = format!("add `{prefix}format: {likely}`");
+            self.problems.error("invalid-value", span, "only Avro and Protobuf take a schema file").help(help);
+            return None;
+        }
+        let message = message.and_then(|node| self.problems.text(node, "a message's name"));
+        let report = |reason| _ = self.problems.error("invalid-schema", span, format!("can't use `{name}`: {reason}"));
+        let schema = self.schemas.load(span.file, name, format, message).map_err(report).ok()?;
+        if !schema.reads_bare_records() {
+            self.problems
+                .error("missing-field", span, format!("`{name}` doesn't have exactly one message"))
+                .help(format!("name the one that records hold with `{prefix}message`"));
+        }
+        Some(schema)
     }
-    let message = message.and_then(|node| problems.text(node, "a message's name"));
-    let loaded = schemas.load(file.span.file, name, format, message);
-    let schema = loaded
-        .map_err(|reason| _ = problems.error("invalid-schema", file.span, format!("can't use `{name}`: {reason}")))
-        .ok()?;
-    if !schema.reads_bare_records() {
-        problems
-            .error("missing-field", file.span, format!("`{name}` doesn't have exactly one message"))
-            .help(format!("name the one that records hold with `{prefix}message`"));
-    }
-    Some(schema)
 }

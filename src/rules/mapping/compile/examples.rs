@@ -1,9 +1,9 @@
 //! The `tests` section.
 
 use super::fields;
-use super::syntax::Problems;
+use crate::rules::diagnostic::Problems;
 use crate::rules::mapping::examples::Example;
-use crate::rules::mapping::yaml::Yaml;
+use crate::rules::yaml::Yaml;
 
 pub fn compile(node: &Yaml, problems: &mut Problems) -> Option<Example> {
     let fields = problems.fields(node, "a test", fields::TEST)?;
@@ -16,7 +16,7 @@ pub fn compile(node: &Yaml, problems: &mut Problems) -> Option<Example> {
         |node: &Yaml| (!node.is_null()).then(|| node.text().map_or_else(|| node.to_json(), str::to_owned));
 
     let mut example = Example { key: fields.get("key").and_then(text_or_json), ..Example::default() };
-    let headers = fields.get("headers").and_then(|headers| problems.map(headers, "`headers`")).unwrap_or_default();
+    let headers = problems.entries(fields, "headers");
     example.headers = headers.iter().map(|header| (header.name.to_string(), text_or_json(&header.value))).collect();
     match (fields.entry("value"), fields.entry("raw")) {
         (Some(_), None) => {

@@ -2,13 +2,12 @@
 
 use regex::Regex;
 
-use super::fields;
-use super::rules::Compiler;
 use super::syntax::Fields;
-use crate::rules::decode::decimal;
-use crate::rules::keyspace::{Diagnostic, Filter, Level, Part, PartType, Template, Token};
+use super::{Compiler, fields};
+use crate::rules::decimal;
+use crate::rules::keyspace::{Filter, Level, Part, PartType, Template, Token};
 use crate::rules::mapping::rule::{Binding, Lookup, Missing, Reads};
-use crate::rules::mapping::yaml::{Entry, Value, Yaml};
+use crate::rules::yaml::{Entry, Value, Yaml};
 
 const MAX_TEXT_PATHS: usize = 16;
 
@@ -22,7 +21,7 @@ pub fn fit(mut binding: Binding, template: &Template, part: &Part) -> Binding {
         lookup.reads = match () {
             () if is_edited => Reads::Text,
             () if all_have(Filter::is_date) => Reads::Date,
-            () if part.kind == PartType::Uuid || all_have(|filter| filter.name() == "uuid") => Reads::Uuid,
+            () if part.kind == PartType::Uuid || all_have(|filter| *filter == Filter::Uuid) => Reads::Uuid,
             () => Reads::Text,
         };
         lookup.is_plain =
@@ -31,7 +30,7 @@ pub fn fit(mut binding: Binding, template: &Template, part: &Part) -> Binding {
     binding
 }
 
-impl Compiler<'_, '_> {
+impl Compiler<'_> {
     pub fn binding(&mut self, part: &Entry) -> Binding {
         let node = &part.value;
         if node.text() == Some("*") {
@@ -158,8 +157,7 @@ impl Compiler<'_, '_> {
         if regex.captures_len() > 1 && ["$1", "${1}", r"\1"].iter().any(|group| text.contains(group)) {
             let message = "the replacement is plain text, and doesn't refer to the regex's groups";
             self.problems
-                .found
-                .push_mut(Diagnostic::new(Level::Warning, "literal-replacement", Some(span), message))
+                .add(Level::Warning, "literal-replacement", Some(span), message.into())
                 .help("use `extract` to keep a group");
         }
         Some((regex, text.to_owned()))

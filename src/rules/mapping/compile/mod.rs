@@ -19,14 +19,12 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 
 use super::Mappings;
-use super::yaml::{self, Entry, Yaml};
+use crate::rules::decode::Envelope;
+use crate::rules::diagnostic::Problems;
 use crate::rules::keyspace::{DEFAULT_CACHE, Diagnostic, Keyspace, Level, SourceFile, lint};
+use crate::rules::yaml::{self, Entry, Yaml};
 use encoding::SchemaFiles;
 pub use fields::json_schema;
-use syntax::Problems;
-
-/// Gives the text of the file at a path, or says why it can't.
-pub type ReadFile<'a> = &'a dyn Fn(&str) -> Result<String, String>;
 
 /// Everything that mappings are made from.
 pub struct Sources<'a> {
@@ -37,10 +35,15 @@ pub struct Sources<'a> {
     /// The `CACHE_TTL_*` variables.
     pub ttl_overrides: Vec<(String, String)>,
     /// Reads a schema file. Its path is a rule's `schema`, joined to the folder in its mapping file's name.
-    pub read_schema: ReadFile<'a>,
+    pub read_schema: &'a dyn Fn(&str) -> Result<String, String>,
 }
 
-impl Sources<'_> {
+impl<'a> Sources<'a> {
+    /// Each cache's name and key prefix.
+    fn caches(&self) -> Vec<(&'a str, &'a str)> {
+        [&[(DEFAULT_CACHE, self.key_prefix)], &self.other_caches[..]].concat()
+    }
+
     /// One file, with no key prefix, overrides or schema files.
     pub fn text(name: &str, text: &str) -> Self {
         let files = vec![SourceFile { name: name.to_owned(), text: text.to_owned() }];
@@ -92,9 +95,20 @@ struct Sections {
     incomplete: bool,
 }
 
+/// What the compiling of rules works with.
+struct Compiler<'a> {
+    keyspace: &'a Keyspace,
+    /// Whether a name that the keyspace lacks may have been declared, in text that couldn't be compiled.
+    is_broken: &'a dyn Fn(&str) -> bool,
+    schemas: SchemaFiles<'a>,
+    problems: &'a mut Problems,
+    uses: Vec<lint::Use>,
+    /// That of the rule in hand. None if it is misspelled, so that paths aren't judged against the wrong one.
+    envelope: Option<Envelope>,
+}
+
 /// Compiles the files, lints them and runs their tests.
 pub fn compile(mut sources: Sources) -> Report {
-    let caches = [&[(DEFAULT_CACHE, sources.key_prefix)], &sources.other_caches[..]].concat();
     for file in &mut sources.files {
         if file.text.starts_with('\u{feff}') {
             file.text.remove(0);
@@ -102,28 +116,29 @@ pub fn compile(mut sources: Sources) -> Report {
     }
     let mut problems = Problems::default();
     let sections = read_sections(&sources.files, &mut problems);
-    let (declared, broken) =
-        namespaces::compile(&sections.namespaces, &sources, &caches, sections.incomplete, &mut problems);
+    let compiled = sections.namespaces.iter().filter_map(|entry| namespaces::compile(entry, &sources, &mut problems));
+    let mut declared: Vec<_> = compiled.collect();
+    let knows_all = !sections.incomplete && declared.len() == sections.namespaces.len();
+    namespaces::override_ttls(&mut declared, &sources, knows_all, &mut problems);
     let keyspace = Keyspace::new(declared, sources.key_prefix);
-    let mut schemas = SchemaFiles::new(&sources);
-    let mut compiler = rules::Compiler {
+    let mut compiler = Compiler {
         keyspace: &keyspace,
-        is_broken: &|name| sections.incomplete || broken.iter().any(|broken| broken == name),
-        schemas: &mut schemas,
+        is_broken: &|name| sections.incomplete || sections.namespaces.iter().any(|entry| &*entry.name == name),
+        schemas: SchemaFiles::new(&sources),
         problems: &mut problems,
         uses: Vec::new(),
         envelope: None,
     };
     let rules: Vec<_> = sections.rules.iter().map(|entry| compiler.rule(entry)).collect();
-    let uses = compiler.uses;
+    let (uses, schemas) = (compiler.uses, compiler.schemas.texts);
     let targets = rules.iter().filter(|rule| !rule.is_shadow).flat_map(|rule| &rule.targets);
     let keyspace = keyspace.with_given(targets.flat_map(namespaces::given_texts));
     let examples: Vec<_> = sections.tests.iter().filter_map(|test| examples::compile(test, &mut problems)).collect();
 
+    let compiles = !problems.has_errors();
+    lint::check(&keyspace, &uses, &sources.caches(), &mut problems);
     let mut diagnostics = problems.found;
-    let compiles = diagnostics.iter().all(|diagnostic| diagnostic.level < Level::Error);
-    diagnostics.extend(lint::check(&keyspace, &uses, &caches));
-    let hash = hash(&sources, &schemas.texts, &keyspace);
+    let hash = hash(&sources, &schemas, &keyspace);
     let compiled = compiles.then(|| Mappings::new(Arc::new(keyspace), rules.into(), hash));
     let failures = compiled.as_ref().map(|mappings| super::examples::run(&examples, mappings)).unwrap_or_default();
     let (tests, failed_tests) = (if compiles { examples.len() } else { 0 }, failures.len());
@@ -137,7 +152,7 @@ pub fn compile(mut sources: Sources) -> Report {
 fn read_sections(files: &[SourceFile], problems: &mut Problems) -> Sections {
     let mut sections = Sections::default();
     for (index, file) in files.iter().enumerate() {
-        let documents = yaml::parse(index, &file.text, &mut problems.found);
+        let documents = yaml::parse(index, &file.text, problems);
         sections.incomplete |= documents.is_none();
         for document in documents.iter().flatten().filter(|document| !document.is_null()) {
             let Some(fields) = problems.fields(document, "a mapping file", fields::FILE) else {
@@ -145,20 +160,18 @@ fn read_sections(files: &[SourceFile], problems: &mut Problems) -> Sections {
                 continue;
             };
             sections.incomplete |= fields.may_be_misspelled("namespaces");
-            for (name, entries) in [("namespaces", &mut sections.namespaces), ("rules", &mut sections.rules)] {
-                let section = fields.get(name).and_then(|section| problems.map(section, &format!("`{name}`")));
-                entries.extend(section.into_iter().flatten().cloned());
-            }
-            sections.tests.extend(fields.get("tests").into_iter().flat_map(Yaml::one_or_many).cloned());
+            sections.namespaces.extend_from_slice(problems.entries(fields, "namespaces"));
+            sections.rules.extend_from_slice(problems.entries(fields, "rules"));
+            sections.tests.extend_from_slice(fields.items("tests"));
         }
     }
     // A file that a failed copy left empty would otherwise switch invalidation off without a word.
     for file in files.iter().filter(|file| file.text.trim().is_empty()) {
-        problems.found.push(Diagnostic::new(Level::Warning, "empty", None, format!("{} is empty", file.name)));
+        problems.add(Level::Warning, "empty", None, format!("{} is empty", file.name));
     }
-    if sections.namespaces.is_empty() && problems.found.iter().all(|problem| problem.level < Level::Error) {
-        let problem = Diagnostic::new(Level::Error, "empty", None, "the mappings declare no namespace");
-        problems.found.push_mut(problem).help("`evictd init` writes mappings to start from");
+    if sections.namespaces.is_empty() && !problems.has_errors() {
+        let message = "the mappings declare no namespace".to_owned();
+        problems.add(Level::Error, "empty", None, message).help("`evictd init` writes mappings to start from");
     }
     drop_duplicates(&mut sections.namespaces, "namespace", problems);
     drop_duplicates(&mut sections.rules, "rule", problems);

@@ -3,36 +3,16 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use super::syntax::Problems;
 use super::{Sources, fields, places, templates, versions};
-use crate::rules::keyspace::{
-    Class, Diagnostic, DurationError, Level, Namespace, Spans, lint, parse_duration, suggest,
-};
+use crate::rules::diagnostic::Problems;
+use crate::rules::keyspace::{Class, DurationError, Level, Namespace, Spans, lint, parse_duration, suggest};
 use crate::rules::mapping::rule::{Binding, Target};
-use crate::rules::mapping::yaml::{Entry, Yaml};
+use crate::rules::yaml::{Entry, Yaml};
 
 const MAX_AGAIN_AFTER: Duration = Duration::from_secs(60);
 const MAX_AT_MOST_EVERY: Duration = Duration::from_secs(60);
 const MAX_LATER_DELETES: usize = 8;
-
-/// The namespaces, and the names of those that are too broken to use.
-pub fn compile(
-    entries: &[Entry],
-    sources: &Sources,
-    caches: &[(&str, &str)],
-    incomplete: bool,
-    problems: &mut Problems,
-) -> (Vec<Namespace>, Vec<String>) {
-    let (mut namespaces, mut broken) = (Vec::new(), Vec::new());
-    for entry in entries {
-        match namespace(entry, sources, caches, problems) {
-            Some(namespace) => namespaces.push(namespace),
-            None => broken.push(entry.name.to_string()),
-        }
-    }
-    override_ttls(&mut namespaces, &sources.ttl_overrides, !incomplete && broken.is_empty(), problems);
-    (namespaces, broken)
-}
+const FOREVER: [&str; 7] = ["forever", "never", "none", "infinite", "inf", "off", "-1"];
 
 /// A target's `const` and `default` values, as [`crate::rules::keyspace::Keyspace::with_given`] takes them.
 pub fn given_texts(target: &Target) -> impl Iterator<Item = (usize, usize, usize, &str)> {
@@ -46,7 +26,8 @@ pub fn given_texts(target: &Target) -> impl Iterator<Item = (usize, usize, usize
     })
 }
 
-fn namespace(entry: &Entry, sources: &Sources, caches: &[(&str, &str)], problems: &mut Problems) -> Option<Namespace> {
+/// None if it is too broken to use.
+pub fn compile(entry: &Entry, sources: &Sources, problems: &mut Problems) -> Option<Namespace> {
     let fields = problems.fields(&entry.value, "a namespace", fields::NAMESPACE)?;
     if entry.name.is_empty() || entry.name.contains(char::is_control) {
         problems.error("invalid-value", entry.span, "a namespace's name can't be empty or hold control characters");
@@ -71,14 +52,12 @@ fn namespace(entry: &Entry, sources: &Sources, caches: &[(&str, &str)], problems
     namespace.version = fields.get("version").and_then(|node| versions::of_namespace(node, problems));
     namespace.at_most_every =
         fields.get("at_most_every").and_then(|node| at_most_every(node, namespace.class, problems));
-    places::compile(&mut namespace, fields, caches, problems);
+    places::compile(&mut namespace, fields, &sources.caches(), problems);
     namespace.sliding = problems.is_on(fields, "sliding");
-    namespace.description = fields
-        .get("description")
-        .and_then(|node| problems.text(node, "`description`"))
-        .map(|text| text.trim().to_owned());
+    let description = fields.get("description").and_then(|node| problems.text(node, "`description`"));
+    namespace.description = description.map(|text| text.trim().to_owned());
     let allowable = lint::allowable();
-    for node in fields.get("allow").into_iter().flat_map(Yaml::one_or_many) {
+    for node in fields.items("allow") {
         match problems.choice(node, "a name in `allow`", &allowable) {
             Some(name) if name == lint::TTL_MISSING.name => {
                 _ = problems.invalid(node, "`ttl-missing` can't be allowed").help("every key needs a TTL")
@@ -91,9 +70,7 @@ fn namespace(entry: &Entry, sources: &Sources, caches: &[(&str, &str)], problems
 
 /// Ways of saying "for ever" read as zero, which the `ttl-missing` lint explains.
 fn parse_ttl(text: &str) -> Result<Duration, DurationError> {
-    let is_forever = ["forever", "never", "none", "infinite", "inf", "off", "-1"]
-        .iter()
-        .any(|word| word.eq_ignore_ascii_case(text.trim()));
+    let is_forever = FOREVER.iter().any(|word| word.eq_ignore_ascii_case(text.trim()));
     if is_forever { Ok(Duration::ZERO) } else { parse_duration(text) }
 }
 
@@ -139,12 +116,8 @@ fn at_most_every(node: &Yaml, class: Option<Class>, problems: &mut Problems) -> 
     Some(interval)
 }
 
-fn override_ttls(
-    namespaces: &mut [Namespace],
-    overrides: &[(String, String)],
-    knows_all: bool,
-    problems: &mut Problems,
-) {
+/// Unless it `knows_all` the namespaces, a variable that names none of them may be no mistake.
+pub fn override_ttls(namespaces: &mut [Namespace], sources: &Sources, knows_all: bool, problems: &mut Problems) {
     let variables: Vec<String> = namespaces.iter().map(Namespace::ttl_variable).collect();
     let mut firsts = HashMap::new();
     for (variable, namespace) in variables.iter().zip(namespaces.iter()) {
@@ -157,21 +130,19 @@ fn override_ttls(
         }
     }
     // An empty variable is how templates and Compose files leave one unset.
-    for (name, value) in overrides.iter().filter(|(_, value)| !value.trim().is_empty()) {
+    for (name, value) in sources.ttl_overrides.iter().filter(|(_, value)| !value.trim().is_empty()) {
         let Some(index) = variables.iter().position(|variable| variable.eq_ignore_ascii_case(name)) else {
             if knows_all {
-                let warning =
-                    Diagnostic::new(Level::Warning, "unused-ttl-variable", None, format!("{name} names no namespace"));
+                let message = format!("{name} names no namespace");
                 let near = suggest(name, variables.iter().map(String::as_str));
-                problems.found.push_mut(warning).help = near.map(|near| format!("did you mean {near}?"));
+                let warning = problems.add(Level::Warning, "unused-ttl-variable", None, message);
+                warning.help = near.map(|near| format!("did you mean {near}?"));
             }
             continue;
         };
         match parse_ttl(value) {
             Ok(ttl) => (namespaces[index].ttl, namespaces[index].ttl_overridden) = (ttl, true),
-            Err(error) => {
-                problems.found.push(Diagnostic::new(Level::Error, "invalid-value", None, format!("{name}: {error}")))
-            }
+            Err(error) => _ = problems.add(Level::Error, "invalid-value", None, format!("{name}: {error}")),
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Where a namespace's entries live: in which caches, behind sets of keys, and inside processes.
 
 use super::fields;
-use super::syntax::{Fields, Problems};
+use super::syntax::Fields;
+use crate::rules::diagnostic::Problems;
 use crate::rules::keyspace::{Announce, Namespace, suggest_or_list};
-use crate::rules::mapping::yaml::{Value, Yaml};
+use crate::rules::yaml::{Value, Yaml};
 
 const CONFLICTS: [(&str, &str, &str); 4] = [
     ("members", "field", "a key is a hash or a set, not both"),
@@ -63,6 +64,5 @@ fn announce(node: &Yaml, has_field: bool, problems: &mut Problems) -> Option<Ann
             .help(r#"write it like `announce: { channel: evictions, message: "{key}" }`"#);
     }
     let text = message.map_or(Some("{key}"), |message| problems.text(message, "`message`"))?;
-    let report = |(problem, help): (String, String)| _ = problems.invalid(message.unwrap_or(node), problem).help(help);
-    Announce::new(name, text, has_field).map_err(report).ok()
+    problems.accept("invalid-value", message.unwrap_or(node).span, Announce::new(name, text, has_field))
 }

@@ -1,28 +1,15 @@
 //! The `rules` section.
 
-use super::encoding::{self, SchemaFiles};
-use super::fields;
-use super::syntax::Problems;
-use crate::rules::decode::{Envelope, Path, Root};
-use crate::rules::keyspace::{Keyspace, Span, lint};
+use super::{Compiler, fields};
+use crate::rules::decode::{Path, Root};
+use crate::rules::keyspace::Span;
 use crate::rules::mapping::Rule;
 use crate::rules::mapping::rule::{CarriedKeys, Subscription};
-use crate::rules::mapping::yaml::{Entry, Value, Yaml};
+use crate::rules::yaml::{Entry, Value, Yaml};
 
 const MAX_TOPIC_LENGTH: usize = 249;
 
-pub struct Compiler<'a, 'sources> {
-    pub keyspace: &'a Keyspace,
-    /// Whether a namespace of this name may have been declared, but couldn't be compiled.
-    pub is_broken: &'a dyn Fn(&str) -> bool,
-    pub schemas: &'a mut SchemaFiles<'sources>,
-    pub problems: &'a mut Problems,
-    pub uses: Vec<lint::Use>,
-    /// That of the rule in hand. None if it is misspelled.
-    pub envelope: Option<Envelope>,
-}
-
-impl Compiler<'_, '_> {
+impl Compiler<'_> {
     /// A rule with a mistake comes out incomplete, and is never run.
     pub fn rule(&mut self, entry: &Entry) -> Rule {
         let mut rule = Rule { name: entry.name.to_string(), ..Rule::default() };
@@ -31,14 +18,10 @@ impl Compiler<'_, '_> {
             rule.topics = self.problems.some(topics, "`topic`").iter().filter_map(|node| self.topic(node)).collect();
         }
         rule.is_shadow = self.problems.is_on(fields, "shadow");
-        (rule.encoding, self.envelope) = encoding::compile(fields, self.schemas, self.problems);
-        rule.when = fields.get("when").map(|when| self.when(when)).unwrap_or_default();
-        rule.changed = fields.get("changed").map(|columns| self.changed(columns)).unwrap_or_default();
-        rule.keys = fields.get("keys").map(|paths| CarriedKeys {
-            paths: self.carried_paths(paths),
-            within: None,
-            everywhere: None,
-        });
+        rule.encoding = self.encoding(fields);
+        rule.when.tests = self.problems.entries(fields, "when").iter().filter_map(|test| self.test(test)).collect();
+        rule.when.changed = fields.get("changed").map(|columns| self.changed(columns)).unwrap_or_default();
+        rule.keys = fields.get("keys").map(|paths| self.carried_keys(paths));
         let evict = match rule.keys.is_some() || fields.may_be_misspelled("keys") {
             true => fields.get("evict"),
             false => {
@@ -94,7 +77,7 @@ impl Compiler<'_, '_> {
         columns
     }
 
-    fn carried_paths(&mut self, node: &Yaml) -> Vec<Path> {
+    fn carried_keys(&mut self, node: &Yaml) -> CarriedKeys {
         let mut paths = Vec::new();
         for item in self.problems.some(node, "`keys`") {
             if let Value::Map(_) = item.value {
@@ -105,13 +88,11 @@ impl Compiler<'_, '_> {
                 paths.extend(self.problems.text(item, "a path").and_then(|text| self.path(text, item.span)));
             }
         }
-        paths
+        CarriedKeys { paths, within: None, everywhere: None }
     }
 
     pub fn path(&mut self, text: &str, span: Span) -> Option<Path> {
-        let path = Path::parse(text)
-            .map_err(|error| _ = self.problems.error("invalid-path", span, error.message).help(error.help))
-            .ok()?;
+        let path = self.problems.accept("invalid-path", span, Path::parse(text))?;
         if self.envelope.is_some_and(|envelope| !envelope.provides(path.root)) {
             let envelopes =
                 if path.root == Root::Type { "`cloudevents` or a CDC one" } else { "`debezium`, `maxwell` or `canal`" };

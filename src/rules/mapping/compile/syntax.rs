@@ -3,13 +3,9 @@
 use regex::{Regex, RegexBuilder};
 
 use super::fields::{Field, names};
-use crate::rules::keyspace::{Diagnostic, Level, Span, suggest, suggest_or_list};
-use crate::rules::mapping::yaml::{Entry, Value, Yaml};
-
-#[derive(Default)]
-pub struct Problems {
-    pub found: Vec<Diagnostic>,
-}
+use crate::rules::diagnostic::{Diagnostic, Problems, Span};
+use crate::rules::keyspace::{suggest, suggest_or_list};
+use crate::rules::yaml::{Entry, Value, Yaml};
 
 /// A map whose field names have been checked.
 #[derive(Clone, Copy)]
@@ -28,6 +24,11 @@ impl<'a> Fields<'a> {
         self.entry(name).map(|entry| &entry.value).filter(|value| !value.is_null())
     }
 
+    /// The items of a field that takes one or a list. It has none unless it is there.
+    pub fn items(self, name: &str) -> &'a [Yaml] {
+        self.get(name).map_or(&[], Yaml::one_or_many)
+    }
+
     /// Whether an unknown field has been reported as a misspelling of this one, which says all there is to say.
     pub fn may_be_misspelled(self, name: &str) -> bool {
         self.unknown().any(|entry| suggest(&entry.name, names(self.known)) == Some(name))
@@ -39,10 +40,6 @@ impl<'a> Fields<'a> {
 }
 
 impl Problems {
-    pub fn error(&mut self, code: &'static str, span: Span, message: impl Into<String>) -> &mut Diagnostic {
-        self.found.push_mut(Diagnostic::new(Level::Error, code, Some(span), message))
-    }
-
     pub fn invalid(&mut self, node: &Yaml, message: impl Into<String>) -> &mut Diagnostic {
         self.error("invalid-value", node.span, message)
     }
@@ -124,6 +121,11 @@ impl Problems {
     /// A field that is one of a set of words, if it is there.
     pub fn chosen<T: Copy>(&mut self, fields: Fields, name: &str, choices: &[(&str, T)]) -> Option<T> {
         self.choice(fields.get(name)?, &format!("`{name}`"), choices)
+    }
+
+    /// The entries of a field that is a map. It has none unless it is there.
+    pub fn entries<'a>(&mut self, fields: Fields<'a>, name: &str) -> &'a [Entry] {
+        fields.get(name).and_then(|node| self.map(node, &format!("`{name}`"))).unwrap_or_default()
     }
 
     /// A flag that is off unless it is there.

@@ -1,14 +1,16 @@
 //! How a namespace's entries are named: its keys, its field, what they hold, and the types of their parts.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::Sources;
 use super::fields::PART_TYPES;
-use super::syntax::{Fields, Problems};
+use super::syntax::Fields;
 use crate::rules::decode::CachedPath;
-use crate::rules::keyspace::{Held, MAX_PARTS, Namespace, PartType, Span, Template, TemplateError, suggest_or_list};
-use crate::rules::mapping::yaml::{Entry, Value, Yaml};
+use crate::rules::diagnostic::{Mistake, Problems};
+use crate::rules::keyspace::{Held, MAX_PARTS, Namespace, PartType, Span, Template, suggest_or_list};
+use crate::rules::yaml::{Entry, Value, Yaml};
 
 struct Parser<'a, 'p> {
     types: HashMap<&'a str, PartType>,
@@ -19,14 +21,14 @@ struct Parser<'a, 'p> {
 
 /// A namespace with just its templates. None if rules can't be checked against it.
 pub fn compile(entry: &Entry, fields: Fields, sources: &Sources, problems: &mut Problems) -> Option<Namespace> {
-    let declared = fields.get("parts").and_then(|parts| problems.map(parts, "`parts`")).unwrap_or_default();
+    let declared = problems.entries(fields, "parts");
     let types = declared.iter().map(|part| (&*part.name, part_type(&part.value, problems))).collect();
-    let optional = fields.get("optional").into_iter().flat_map(Yaml::one_or_many);
+    let optional = fields.items("optional").iter();
     let optional =
         optional.filter_map(|node| Some((problems.text(node, "a part in `optional`")?, node.span))).collect();
     let keys = problems.required(fields, "key", entry.span, &format!("\"{}:{{id}}\"", entry.name))?;
     let keys = problems.some(keys, "`key`");
-    let holds = fields.get("holds").and_then(|holds| problems.map(holds, "`holds`")).unwrap_or_default();
+    let holds = problems.entries(fields, "holds");
 
     let mut parser = Parser { types, optional, sources, problems };
     let templates: Vec<_> = keys.iter().map(|key| parser.template(key, "key", sources.key_prefix)).collect();
@@ -60,18 +62,13 @@ fn has_sound_inputs(namespace: &Namespace, span: Span, problems: &mut Problems) 
     let Some((held, _)) = placed.find(|(held, place)| names[..*place].contains(&held.name.as_str())) else {
         return true;
     };
-    problems
-        .error(
-            "duplicate",
-            held.template.span,
-            format!("`{name}` already has a part or a held value named `{}`", held.name),
-        )
-        .help("give this one another name");
+    let message = format!("`{name}` already has a part or a held value named `{}`", held.name);
+    problems.error("duplicate", held.template.span, message).help("give this one another name");
     false
 }
 
 impl Parser<'_, '_> {
-    fn parse(&self, text: &str, span: Span, prefix: &str) -> Result<Template, TemplateError> {
+    fn parse(&self, text: &str, span: Span, prefix: &str) -> Result<Template, (Range<usize>, Mistake)> {
         let mut template =
             Template::parse(text, span, prefix, |name| self.types.get(name).cloned().unwrap_or_default())?;
         for (name, _) in &self.optional {
@@ -88,40 +85,34 @@ impl Parser<'_, '_> {
                 .help("write it on one line, in quotes");
             return None;
         }
-        let parsed = self.parse(text, node.span, prefix);
-        let report = |error: TemplateError| {
-            // Unless YAML escapes stand in the way, the mistake itself is marked rather than the whole key.
-            let written =
-                self.sources.files[node.span.file].text.get(node.span.start..node.span.end).unwrap_or_default();
-            let span = written.find(text).map(|offset| node.span.start + offset).map_or(node.span, |start| Span {
-                start: start + error.range.start,
-                end: start + error.range.end,
-                ..node.span
-            });
-            self.problems.error("invalid-key", span, error.message).help(error.help);
+        let (range, mistake) = match self.parse(text, node.span, prefix) {
+            Ok(template) => return Some(template),
+            Err(mistake) => mistake,
         };
-        parsed.map_err(report).ok()
+        // Unless YAML escapes stand in the way, the mistake itself is marked rather than the whole key.
+        let Span { file, start, end } = node.span;
+        let offset = self.sources.files[file].text.get(start..end).and_then(|written| written.find(text));
+        let marked = offset.map(|at| Span { file, start: start + at + range.start, end: start + at + range.end });
+        self.problems.accept("invalid-key", marked.unwrap_or(node.span), Err(mistake))
     }
 
     /// `name|filters: paths`.
     fn held(&mut self, entry: &Entry) -> Option<Arc<Held>> {
         let nodes = self.problems.some(&entry.value, "this list of paths");
         let paths = nodes.iter().filter_map(|node| cached_path(node, self.problems)).collect();
-        let (message, help) = match self.parse(&format!("{{{}}}", entry.name), entry.span, "") {
-            _ if entry.name.contains(['{', '}']) => {
-                ("a held value's name has no braces".to_owned(), "write it like `email|lower: cached.email`".to_owned())
-            }
-            Ok(template) => return Some(Arc::new(Held { name: template.parts[0].name.clone(), paths, template })),
-            Err(error) => (error.message, error.help),
+        let parsed = if entry.name.contains(['{', '}']) {
+            Err(Mistake::new("a held value's name has no braces", "write it like `email|lower: cached.email`"))
+        } else {
+            self.parse(&format!("{{{}}}", entry.name), entry.span, "").map_err(|(_, mistake)| mistake)
         };
-        self.problems.error("invalid-value", entry.span, message).help(help);
-        None
+        let template = self.problems.accept("invalid-value", entry.span, parsed)?;
+        Some(Arc::new(Held { name: template.parts[0].name.clone(), paths, template }))
     }
 }
 
 pub fn cached_path(node: &Yaml, problems: &mut Problems) -> Option<CachedPath> {
     let parsed = CachedPath::parse(problems.text(node, "a path")?);
-    parsed.map_err(|error| _ = problems.error("invalid-path", node.span, error.message).help(error.help)).ok()
+    problems.accept("invalid-path", node.span, parsed)
 }
 
 fn part_type(node: &Yaml, problems: &mut Problems) -> PartType {
@@ -129,10 +120,9 @@ fn part_type(node: &Yaml, problems: &mut Problems) -> PartType {
         let mut values: Vec<String> = Vec::new();
         for item in problems.some(node, "a part's values") {
             // A service may well print `null` into a key.
-            let spelled = if let Value::Scalar { text, .. } = &item.value {
-                Some(&**text)
-            } else {
-                problems.text(item, "a part's value")
+            let spelled = match &item.value {
+                Value::Scalar { text, .. } => Some(&**text),
+                _ => problems.text(item, "a part's value"),
             };
             values.extend(spelled.filter(|value| values.iter().all(|known| known != value)).map(str::to_owned));
         }

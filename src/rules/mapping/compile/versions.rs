@@ -1,11 +1,11 @@
 //! `version`, on a namespace and beside a rule's target.
 
-use super::rules::Compiler;
-use super::syntax::Problems;
+use super::Compiler;
 use super::templates::cached_path;
 use crate::rules::decode::{CachedPath, Path, Root, Step};
+use crate::rules::diagnostic::Problems;
 use crate::rules::mapping::rule::Target;
-use crate::rules::mapping::yaml::{Entry, Yaml};
+use crate::rules::yaml::{Entry, Yaml};
 
 pub const VERSION_PLACE: &str = "an event's `version` goes on the line below the namespace, level with its name";
 
@@ -18,7 +18,7 @@ pub fn of_namespace(node: &Yaml, problems: &mut Problems) -> Option<CachedPath> 
     path.or(Some(CachedPath { steps: Vec::new() }))
 }
 
-impl Compiler<'_, '_> {
+impl Compiler<'_> {
     /// A namespace may be named `version` too, but it never takes a path.
     pub fn is_version(&self, entry: &Entry) -> bool {
         &*entry.name == "version"

@@ -1,21 +1,16 @@
 //! A rule's `when`.
 
-use super::fields;
-use super::rules::Compiler;
+use super::{Compiler, fields};
 use crate::rules::decode::{Envelope, Root, RowOperation};
 use crate::rules::mapping::when::{Condition, Test};
-use crate::rules::mapping::yaml::{Value, Yaml};
+use crate::rules::yaml::{Entry, Value, Yaml};
 
-impl Compiler<'_, '_> {
-    pub fn when(&mut self, node: &Yaml) -> Vec<Test> {
-        let entries = self.problems.map(node, "`when`").unwrap_or_default();
-        let tests = entries.iter().filter_map(|entry| {
-            let path = self.path(&entry.name, entry.span);
-            let is_operation = path.as_ref().is_some_and(|path| path.root == Root::Type)
-                && self.envelope.is_some_and(Envelope::has_rows);
-            Some(Test { condition: self.condition(&entry.value, is_operation)?, path: path? })
-        });
-        tests.collect()
+impl Compiler<'_> {
+    pub fn test(&mut self, entry: &Entry) -> Option<Test> {
+        let path = self.path(&entry.name, entry.span);
+        let is_type = path.as_ref().is_some_and(|path| path.root == Root::Type);
+        let is_operation = is_type && self.envelope.is_some_and(Envelope::has_rows);
+        Some(Test { condition: self.condition(&entry.value, is_operation)?, path: path? })
     }
 
     /// `is_operation` says that what is tested is a change event's `type`, whose values are known.

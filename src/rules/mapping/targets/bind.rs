@@ -49,7 +49,7 @@ impl<'a> Binder<'_, 'a> {
     #[inline(always)]
     fn bind_sole_value(&mut self, part: usize, lookup: &'a Lookup) -> bool {
         let ([path], true) = (&lookup.paths[..], lookup.is_plain) else { return false };
-        let start = self.run.reader.event().start(path, self.scope);
+        let start = self.run.event.start(path, self.scope);
         let Found::Value(mut node) = start.found else { return false };
         for step in start.steps {
             let Some(next) = node.step(step) else { return false };
@@ -71,7 +71,7 @@ impl<'a> Binder<'_, 'a> {
     pub(super) fn check_whole_key(&mut self, path: &Path, text: &str) {
         if path.root == Root::Key
             && path.steps.is_empty()
-            && self.run.reader.guesses_key_format()
+            && self.run.event.guesses_key_format
             && (text.starts_with(['"', '{']) || text.starts_with("Struct{"))
         {
             self.run.notice(|| {

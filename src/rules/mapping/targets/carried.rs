@@ -1,22 +1,19 @@
 //! A rule's `keys`: whole keys that the event carries, deleted only if a namespace owns them.
 
 use super::gap::Gap;
-use super::{ITEM_WORK, RuleRun, SCANNED_PER_WORK, TOO_MANY_KEYS, TargetOutcome};
+use super::{ITEM_WORK, RuleRun, TOO_MANY_KEYS, TargetOutcome};
 use crate::rules::decode::{Found, Kind, Node, Path, Scope, Unknown, any_found};
 use crate::rules::keyspace::Added;
 use crate::rules::mapping::rule::CarriedKeys;
 use crate::rules::mapping::when::is_placeholder;
 use crate::rules::version::Stamp;
 
-/// A shorter key is matched quickly, whatever it holds.
-const LONG_KEY: usize = 1024;
-
 impl RuleRun<'_> {
     pub(super) fn evict_carried(&mut self, keys: &CarriedKeys, scope: Scope) {
         let mut gap = None;
         let mut found_any = false;
         for path in &keys.paths {
-            let start = self.reader.event().start(path, scope);
+            let start = self.event.start(path, scope);
             let is_in_list = matches!(start.found.until_fan_out(start.steps), Found::Value(_));
             any_found(start.found, start.steps, &mut |found| {
                 self.spend_on_item();
@@ -61,14 +58,6 @@ impl RuleRun<'_> {
                 _ => self.reject_gap(path, Gap::NotText, "`keys`"),
             };
         };
-        if text.len() > LONG_KEY {
-            // A part may end at any separator, and each try can scan all that comes before it.
-            let separators = text.bytes().filter(u8::is_ascii_punctuation).count();
-            self.spend(text.len() / SCANNED_PER_WORK * separators);
-            if self.state.exhausted {
-                return;
-            }
-        }
         let (text, everywhere) = (text.as_bytes(), keys.everywhere.as_deref());
         let unprefixed = || self.keyspace.carried(text.strip_prefix(everywhere?.key_prefix().as_bytes())?);
         match self.keyspace.carried(text).or_else(unprefixed) {

@@ -1,7 +1,8 @@
 //! Why a path gave no key text, in words that name the cure and never quote the record.
 
-use crate::rules::decode::{Event, Kind, Node, Path, Step, Unknown};
-use crate::rules::keyspace::{Misfit, suggest};
+use crate::rules::decode::{Event, Kind, Node, Path, Root, Step, Unknown};
+use crate::rules::keyspace::Misfit;
+use crate::rules::wording::{listed, suggest};
 
 /// How many of an object's fields a message lists.
 const LISTED_FIELDS: usize = 24;
@@ -49,7 +50,7 @@ impl Gap<'_> {
     /// `purpose` names what the value was wanted for.
     pub fn describe(self, path: &Path, purpose: &str, event: &Event, lists_fields: bool) -> String {
         let cure = || {
-            let column = Path { root: crate::rules::decode::Root::New, steps: path.steps.clone() };
+            let column = Path { root: Root::New, steps: path.steps.clone() };
             format!(
                 "set `REPLICA IDENTITY FULL` on the table (pre-images in MongoDB), or use `{column}` if it never changes"
             )
@@ -108,10 +109,9 @@ pub fn fields_in(within: Node, path: &Path) -> String {
                 _ => None,
             });
             let near = wanted.rev().find_map(|name| suggest(name, names.iter().copied()));
-            let listed: Vec<_> = names.iter().take(LISTED_FIELDS).map(|name| name.escape_debug().to_string()).collect();
-            let more = if names.len() > LISTED_FIELDS { ", …" } else { "" };
             let hint = near.map(|near| format!(" (did you mean `{}`?)", near.escape_debug())).unwrap_or_default();
-            format!("{hint}; the fields there are {}{more}", listed.join(", "))
+            let names = listed(names.iter().map(|name| name.escape_debug()), LISTED_FIELDS);
+            format!("{hint}; the fields there are {names}")
         }
         _ => ": there is a plain value on the way, with nothing inside it".to_owned(),
     }

@@ -22,7 +22,7 @@ impl<'a> Binder<'_, 'a> {
             (Gap::Unknown(Unknown::NoValue), _) => Missing::Skip,
             (_, Some(policy)) => policy,
             // A tombstone is at fault for its key alone.
-            _ if path.root == Root::Header && self.run.reader.event().form == Form::Tombstone => Missing::Skip,
+            _ if path.root == Root::Header && self.run.event.form == Form::Tombstone => Missing::Skip,
             _ => Missing::Reject,
         };
         match policy {

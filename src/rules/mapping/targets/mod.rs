@@ -10,7 +10,7 @@ mod value;
 
 use super::rule::{Rule, Target};
 
-use crate::rules::decode::{Change, Form, NodeId, Path, Reader, Root};
+use crate::rules::decode::{Change, Event, Form, NodeId, Path, Root};
 use crate::rules::keyspace::{Added, KeyBuilder, Keyspace};
 use crate::rules::plan::Plan;
 use bind::Binder;
@@ -93,7 +93,7 @@ pub struct RuleRun<'a> {
     pub keyspace: &'a Keyspace,
     pub rule: &'a Rule,
     pub number: usize,
-    pub reader: &'a Reader,
+    pub event: &'a Event,
     pub plan: &'a mut Plan,
     pub state: &'a mut RecordState,
 }
@@ -102,10 +102,10 @@ impl<'a> RuleRun<'a> {
     /// Returns whether the rule matched.
     #[inline(always)]
     pub fn apply(mut self) -> bool {
-        let (rule, event) = (self.rule, self.reader.event());
+        let (rule, event) = (self.rule, self.event);
         let mut matched = false;
         let has_many_rows = event.changes().len() > 1;
-        if has_many_rows && rule.failed_record_test(event).is_some() {
+        if has_many_rows && rule.when.failed_record_test(event).is_some() {
             return false;
         }
         for change in event.changes() {
@@ -115,12 +115,12 @@ impl<'a> RuleRun<'a> {
                     return true;
                 }
             }
-            if !rule.applies_to(event, change) {
+            if !rule.when.applies_to(event, change) {
                 continue;
             }
             matched = true;
             match (&event.form, &event.key_error) {
-                (_, Some(reason)) if rule.when.iter().any(|test| test.path.root == Root::Key) => {
+                (_, Some(reason)) if rule.when.tests.iter().any(|test| test.path.root == Root::Key) => {
                     self.reject(|| reason.clone());
                     break;
                 }
@@ -153,9 +153,9 @@ impl<'a> RuleRun<'a> {
 
     #[inline(never)]
     fn evict_for_tombstone(&mut self, change: &'a Change) {
-        let (rule, event) = (self.rule, self.reader.event());
+        let (rule, event) = (self.rule, self.event);
         let reads_key = rule.paths().any(|path| path.root == Root::Key);
-        let reads_columns = event.has_rows() && rule.paths().any(|path| path.root.is_row());
+        let reads_columns = event.has_rows && rule.paths().any(|path| path.root.is_row());
         match &event.key_error {
             Some(reason) if reads_key || reads_columns => self.reject(|| reason.clone()),
             None if reads_columns && !reads_key && event.has_key_without_columns() => self.reject(|| {
@@ -165,7 +165,7 @@ impl<'a> RuleRun<'a> {
             _ => {}
         }
         // One follows every delete, and a test that it can't answer is no reason to empty a namespace.
-        let is_in_doubt = rule.is_in_doubt(event, change);
+        let is_in_doubt = rule.when.is_in_doubt(event, change);
         for target in &rule.targets {
             if is_in_doubt && target.is_whole() {
                 self.count(TargetOutcome::Skipped)
@@ -220,7 +220,7 @@ impl<'a> RuleRun<'a> {
     /// Each item of a list, and each of many rows, looks fields up afresh.
     #[inline]
     fn spend_on_item(&mut self) {
-        self.spend(ITEM_WORK + self.reader.event().widest());
+        self.spend(ITEM_WORK + self.event.widest());
     }
 
     #[cold]
@@ -237,7 +237,7 @@ impl<'a> RuleRun<'a> {
 
     #[cold]
     fn reject_gap(&mut self, path: &Path, gap: Gap, purpose: &str) {
-        let (event, lists_fields) = (self.reader.event(), self.state.lists_fields);
+        let (event, lists_fields) = (self.event, self.state.lists_fields);
         self.reject(|| gap.describe(path, purpose, event, lists_fields));
     }
 

@@ -7,6 +7,7 @@ use super::gap::Gap;
 use crate::rules::decode::{Found, Kind, Node, Path, Step, Unknown, mongo};
 use crate::rules::keyspace::{Input, Misfit};
 use crate::rules::mapping::rule::{Lookup, Reads};
+use crate::rules::mapping::when::any_value;
 
 struct Search<'a> {
     part: usize,
@@ -31,7 +32,7 @@ impl<'a> Search<'a> {
 impl<'a> Binder<'_, 'a> {
     #[inline(never)]
     pub(super) fn search(&mut self, part: usize, lookup: &'a Lookup) {
-        let is_doubtful = |path| self.run.reader.event().start(path, self.scope).doubtful;
+        let is_doubtful = |path| self.run.event.start(path, self.scope).doubtful;
         let is_open = self.is_listed(part) && lookup.paths.iter().any(is_doubtful);
         for text in &lookup.constants {
             let mark = self.run.state.builder.mark();
@@ -40,7 +41,8 @@ impl<'a> Binder<'_, 'a> {
             self.run.state.builder.rewind(mark);
         }
         if is_open {
-            return self.leave_open(part);
+            self.leave_open(part);
+            return lookup.paths.iter().for_each(|path| self.bind_unlisted(part, lookup, path));
         }
         let mut search =
             Search { part, lookup, index: 0, text: String::new(), is_guess: false, found_any: false, gap: None };
@@ -57,8 +59,24 @@ impl<'a> Binder<'_, 'a> {
         }
     }
 
+    /// The values of a row in doubt that expanding the part's list leaves out, since they may be real.
+    fn bind_unlisted(&mut self, part: usize, lookup: &'a Lookup, path: &'a Path) {
+        let event = self.run.event;
+        let start = event.start_at_filler(path, self.scope).unwrap_or_else(|| event.start(path, self.scope));
+        any_value(start.found, start.steps, &mut |node| {
+            self.run.spend_on_item();
+            let text = self.run.text_of(lookup, node).and_then(|text| self.run.edited(lookup, text));
+            if let (Ok(text), None) = (text, &lookup.literals)
+                && self.run.state.builder.bind(self.template, part, lookup.input(&text)) == Ok(false)
+            {
+                self.bind_after(part);
+            }
+            self.run.state.exhausted
+        });
+    }
+
     fn follow_path(&mut self, search: &mut Search<'a>) {
-        let event = self.run.reader.event();
+        let event = self.run.event;
         let start = event.start(search.path(), self.scope);
         self.follow(search, start.found, start.steps);
         if let Found::Unknown(Unknown::Filler) = start.found
@@ -162,8 +180,7 @@ impl<'a> Binder<'_, 'a> {
             self.check_whole_key(search.path(), &text);
         }
         let text = self.run.edited(search.lookup, text)?;
-        self.bind(search.part, if search.lookup.verbatim { Input::Verbatim(&text) } else { Input::Text(&text) })
-            .map_err(Gap::Misfit)
+        self.bind(search.part, search.lookup.input(&text)).map_err(Gap::Misfit)
     }
 
     fn bind_list(&mut self, part: usize, lookup: &Lookup, list: Node<'a>) -> Result<(), Gap<'a>> {

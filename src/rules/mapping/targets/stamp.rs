@@ -9,7 +9,7 @@ impl Binder<'_, '_> {
     pub(super) fn set_stamp(&mut self) {
         let version = self.target.version.as_ref().and_then(|path| self.version_at(path));
         let is_old_key = self.scope.newer().is_some() && self.target.reads(Root::Data);
-        let effect = match self.run.reader.event().row_operation() {
+        let effect = match self.run.event.row_operation() {
             Some(RowOperation::Delete) => Effect::Deleted,
             Some(RowOperation::Insert | RowOperation::Snapshot) => Effect::Created,
             _ if version.is_none() || is_old_key => Effect::MayBeGone,
@@ -20,7 +20,7 @@ impl Binder<'_, '_> {
 
     /// Both rows of an update give keys, and the new one gives their version. A list offers the item in hand.
     fn version_at(&mut self, path: &Path) -> Option<Version> {
-        let start = self.run.reader.event().start(path, self.scope.newer().unwrap_or(self.scope));
+        let start = self.run.event.start(path, self.scope.newer().unwrap_or(self.scope));
         let mut found = start.found;
         for step in start.steps {
             found = match found.list_for(step) {

@@ -2,11 +2,10 @@
 
 use std::borrow::Cow;
 
-use regex::NoExpand;
-
 use super::gap::Gap;
-use super::{ITEM_WORK, MAX_WORK, RuleRun, SCANNED_PER_WORK};
-use crate::rules::decode::{Kind, Node, Unknown, decimal, mongo};
+use super::{ITEM_WORK, RuleRun, SCANNED_PER_WORK};
+use crate::rules::decimal;
+use crate::rules::decode::{Kind, Node, Unknown, mongo};
 use crate::rules::keyspace::Misfit;
 use crate::rules::mapping::rule::{Lookup, Reads};
 
@@ -25,12 +24,10 @@ impl RuleRun<'_> {
             (_, Kind::List) => return Err(Gap::Misfit(Misfit::List)),
             (Reads::Date, _) if let Some(time) = mongo::time(value) => time,
             (Reads::Uuid, Kind::Object) if let Some(bytes) = mongo::bytes(value) => (bytes.text, None),
-            _ => (node.scalar().ok_or(Gap::NotText)?, node.unit()),
+            _ => (node.scalar().ok_or(Gap::NotText)?, None),
         };
         match (unit, lookup.decimal) {
-            (Some(unit), _) if lookup.reads == Reads::Date => {
-                unit.to_iso(text).map(Cow::Owned).ok_or(Gap::Misfit(Misfit::NotDate))
-            }
+            (Some(unit), _) => unit.to_iso(text).map(Cow::Owned).ok_or(Gap::Misfit(Misfit::NotDate)),
             // A number was spelled out by its schema, or by the producer.
             (_, Some(scale)) if node.kind() == Kind::Text && !text.is_empty() => {
                 decimal::from_base64(text, scale).map(Cow::Owned).ok_or(Gap::NotDecimal)
@@ -51,14 +48,16 @@ impl RuleRun<'_> {
         if let Some((regex, replacement)) = &lookup.replace {
             // A regex may scan all of the text for each match.
             let work_per_match = text.len() / SCANNED_PER_WORK + replacement.len() + 1;
-            let matches = regex.find_iter(&text).take(MAX_WORK / work_per_match + 1).count();
-            self.spend(matches * work_per_match);
-            if self.state.exhausted {
-                return Err(Gap::Exhausted);
+            let (mut replaced, mut copied) = (String::with_capacity(text.len()), 0);
+            for found in regex.find_iter(&text) {
+                self.spend(work_per_match);
+                if self.state.exhausted {
+                    return Err(Gap::Exhausted);
+                }
+                replaced.extend([&text[copied..found.start()], replacement]);
+                copied = found.end();
             }
-            if matches > 0 {
-                text = Cow::Owned(regex.replace_all(&text, NoExpand(replacement)).into_owned());
-            }
+            text = Cow::Owned(replaced + &text[copied..]);
         }
         Ok(text)
     }

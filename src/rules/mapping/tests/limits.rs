@@ -142,12 +142,12 @@ fn parts_that_each_have_several_paths_stop_multiplying_at_the_limit() {
 }
 
 #[test]
-fn a_carried_key_that_splits_in_countless_ways_is_rejected_and_a_long_one_is_not() {
+fn a_long_carried_key_is_judged_however_many_ways_it_splits() {
     let mut bench = bench_of("key: 'n:{id}:x', parts: { id: int }", "keys: data.key");
     let event = |ends| json!({"key": format!("n:{}{}", "1".repeat(400_000), ":x".repeat(ends))}).to_string();
     assert_eq!(bench.apply(event(1)), done(Outcome::Matched, 1));
     assert_eq!(bench.apply(event(200_000)), done(Outcome::Rejected, 0));
-    assert!(bench.reason().contains("too much key text"));
+    assert!(bench.reason().contains("fits no declared namespace"));
 }
 
 #[test]

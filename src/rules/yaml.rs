@@ -5,13 +5,15 @@ use std::rc::Rc;
 
 use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle, ScanError};
 
-use crate::rules::decode::json;
-use crate::rules::keyspace::{Diagnostic, Level, Span};
+use super::decode::json;
+use super::diagnostic::{Problems, Span};
 
 /// How many bytes a file may grow by when its aliases are written out.
 const MAX_ALIAS_BYTES: usize = 16 << 20;
 /// Deep enough for a test's value to pass the limit on a record's nesting.
 const MAX_DEPTH: usize = 200;
+/// Tools that rewrite YAML spell these out.
+const HARMLESS_TAGS: [&str; 2] = ["merge", "timestamp"];
 
 #[derive(Clone, Debug)]
 pub struct Yaml {
@@ -89,18 +91,25 @@ struct Open {
 }
 
 /// The file's documents. A syntax error is the last problem, and leaves none.
-pub fn parse(file: usize, text: &str, problems: &mut Vec<Diagnostic>) -> Option<Vec<Yaml>> {
+pub fn parse(file: usize, text: &str, problems: &mut Problems) -> Option<Vec<Yaml>> {
     let (mut documents, mut open, mut anchors) = (Vec::new(), Vec::<Open>::new(), HashMap::new());
     let mut alias_bytes = 0;
     for event in Parser::new_from_str(text) {
-        let (event, place) = event.map_err(|error| problems.push(syntax_error(file, text, &error))).ok()?;
+        let (event, place) = event.map_err(|error| syntax_error(file, text, &error, problems)).ok()?;
         let span = span_of(file, text, place);
+        if let Event::Scalar { tag, .. } | Event::SequenceStart { tag, .. } | Event::MappingStart { tag, .. } = &event
+            && tag.as_ref().is_some_and(|tag| !tag.is_yaml_core_schema() && !HARMLESS_TAGS.contains(&tag.suffix()))
+        {
+            let message = "YAML takes a word that starts with `!` as a tag, which means nothing here";
+            problems.error("yaml", span, message).help("put the text in quotes; to negate a test, write `{ not: … }`");
+            return None;
+        }
         let (node, anchor) = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let plain = matches!(style, ScalarStyle::Plain { .. })
                     && tag.is_none_or(|tag| !tag.is_yaml_core_schema_tag("str"));
-                let value = (Value::Scalar { text: Rc::from(&*value), plain }, value.len());
-                (Yaml { span, value: value.0, weight: value.1 + 8, height: 0 }, anchor_id)
+                let (weight, value) = (value.len() + 8, Value::Scalar { text: Rc::from(&*value), plain });
+                (Yaml { span, value, weight, height: 0 }, anchor_id)
             }
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
                 let is_map = matches!(event, Event::MappingStart { .. });
@@ -135,12 +144,8 @@ pub fn parse(file: usize, text: &str, problems: &mut Vec<Diagnostic>) -> Option<
     Some(documents)
 }
 
-fn error(span: Span, message: impl Into<String>) -> Diagnostic {
-    Diagnostic::new(Level::Error, "yaml", Some(span), message)
-}
-
-fn refuse<T>(problems: &mut Vec<Diagnostic>, span: Span, message: &str) -> Option<T> {
-    problems.push(error(span, message));
+fn refuse<T>(problems: &mut Problems, span: Span, message: &str) -> Option<T> {
+    problems.error("yaml", span, message);
     None
 }
 
@@ -149,9 +154,10 @@ fn span_of(file: usize, text: &str, place: granit_parser::Span) -> Span {
     Span { file, start: range.start.min(text.len()), end: range.end.min(text.len()) }
 }
 
-fn syntax_error(file: usize, text: &str, cause: &ScanError) -> Diagnostic {
+fn syntax_error(file: usize, text: &str, cause: &ScanError, problems: &mut Problems) {
     let start = text.floor_char_boundary(cause.marker().byte_offset().unwrap_or(0));
-    let mut problem = error(Span { file, start, end: start + 1 }, format!("this is not valid YAML: {}", cause.info()));
+    let message = format!("this is not valid YAML: {}", cause.info());
+    let problem = problems.error("yaml", Span { file, start, end: start + 1 }, message);
     let line = text[text[..start].rfind('\n').map_or(0, |newline| newline + 1)..].lines().next().unwrap_or_default();
     // The parser may notice only on the next line that a line had no plain space after its colon.
     let mut recent = text[..start].lines().rev().take(2).chain([line]);
@@ -168,10 +174,9 @@ fn syntax_error(file: usize, text: &str, cause: &ScanError) -> Diagnostic {
     } else if line.contains(['{', '}']) {
         problem.help("close every brace, and put a key template in quotes");
     }
-    problem
 }
 
-fn close(Open { is_map, span, children, .. }: Open, end: Span, problems: &mut Vec<Diagnostic>) -> Yaml {
+fn close(Open { is_map, span, children, .. }: Open, end: Span, problems: &mut Problems) -> Yaml {
     let weight = children.iter().map(|child| child.weight).sum::<usize>() + 8;
     let height = children.iter().map(|child| child.height).max().unwrap_or(0) + 1;
     let value = if is_map { Value::Map(entries(children, problems).into()) } else { Value::List(children.into()) };
@@ -179,7 +184,7 @@ fn close(Open { is_map, span, children, .. }: Open, end: Span, problems: &mut Ve
 }
 
 /// Pairs names with values, and applies `<<` merges, which the map's own entries beat.
-fn entries(children: Vec<Yaml>, problems: &mut Vec<Diagnostic>) -> Vec<Entry> {
+fn entries(children: Vec<Yaml>, problems: &mut Problems) -> Vec<Entry> {
     let (mut entries, mut merged, mut seen) = (Vec::<Entry>::new(), Vec::new(), HashSet::new());
     let mut children = children.into_iter();
     while let (Some(name), Some(mut value)) = (children.next(), children.next()) {
@@ -191,7 +196,7 @@ fn entries(children: Vec<Yaml>, problems: &mut Vec<Diagnostic>) -> Vec<Entry> {
                 for source in value.one_or_many() {
                     match &source.value {
                         Value::Map(more) => merged.extend(more.iter().cloned()),
-                        _ => problems.push(error(source.span, "only a map can be merged with `<<`")),
+                        _ => _ = problems.error("yaml", source.span, "only a map can be merged with `<<`"),
                     }
                 }
             }
@@ -199,12 +204,12 @@ fn entries(children: Vec<Yaml>, problems: &mut Vec<Diagnostic>) -> Vec<Entry> {
                 entries.push(Entry { name: text, span: name.span, value });
             }
             Value::Scalar { text, .. } => {
-                let problem =
-                    Diagnostic::new(Level::Error, "duplicate", Some(name.span), format!("`{text}` is defined twice"));
                 let first = entries.iter().find(|entry| entry.name == text).map_or(name.span, |entry| entry.span);
-                problems.push_mut(problem).related(first, "first defined here");
+                problems
+                    .error("duplicate", name.span, format!("`{text}` is defined twice"))
+                    .related(first, "first defined here");
             }
-            _ => problems.push(error(name.span, "a name must be plain text; put it in quotes")),
+            _ => _ = problems.error("yaml", name.span, "a name must be plain text; put it in quotes"),
         }
     }
     entries.extend(merged.into_iter().filter(|entry: &Entry| seen.insert(Rc::clone(&entry.name))));

@@ -1,4 +1,4 @@
-//! Mistakes in mapping files, reported as a compiler would.
+//! Mistakes in files, reported as a compiler would.
 
 use std::ops::Range;
 
@@ -70,6 +70,45 @@ pub struct Diagnostic {
     pub notes: Vec<String>,
     /// The likely fix.
     pub help: Option<String>,
+}
+
+/// What is wrong with a piece of text, from a parser that doesn't know where it is written.
+#[derive(Debug)]
+pub struct Mistake {
+    pub message: String,
+    /// The likely fix.
+    pub help: String,
+}
+
+impl Mistake {
+    pub fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { message: message.into(), help: help.into() }
+    }
+}
+
+/// Collects diagnostics, so that all of them are reported at once.
+#[derive(Default)]
+pub struct Problems {
+    pub found: Vec<Diagnostic>,
+}
+
+impl Problems {
+    pub fn add(&mut self, level: Level, code: &'static str, span: Option<Span>, message: String) -> &mut Diagnostic {
+        self.found.push_mut(Diagnostic::new(level, code, span, message))
+    }
+
+    pub fn error(&mut self, code: &'static str, span: Span, message: impl Into<String>) -> &mut Diagnostic {
+        self.add(Level::Error, code, Some(span), message.into())
+    }
+
+    /// What was parsed, unless that is a mistake.
+    pub fn accept<T>(&mut self, code: &'static str, span: Span, parsed: Result<T, Mistake>) -> Option<T> {
+        parsed.map_err(|Mistake { message, help }| _ = self.error(code, span, message).help(help)).ok()
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.found.iter().any(|problem| problem.level == Level::Error)
+    }
 }
 
 impl Diagnostic {
