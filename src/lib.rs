@@ -21,7 +21,7 @@ pub mod kafka;
 pub mod registry;
 
 // Wiring.
-/// The key schema as a table, as JSON and as generated clients.
+/// The key schema as JSON and as generated clients.
 pub mod clients;
 /// The command line, the audit and the preflight.
 pub mod commands;

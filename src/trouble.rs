@@ -3,8 +3,11 @@
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
+use anyhow::bail;
+
 /// A cause that keeps changing its wording is logged no more often than this.
 const RESTATE_AFTER: Duration = Duration::from_secs(30);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 const LIMIT_WINDOW: Duration = Duration::from_secs(10);
 const LINES_PER_WINDOW: u32 = 20;
 
@@ -45,6 +48,23 @@ impl Trouble {
     /// The cause, if the trouble has lasted at least this long.
     pub fn outlasts(&self, time: Duration) -> Option<&str> {
         self.current.as_ref().filter(|spell| spell.since.elapsed() >= time).map(|spell| spell.cause.as_str())
+    }
+}
+
+/// Blocks. Tries again until it has failed for this long.
+pub fn patiently<T, E: Display>(patience: Duration, mut ask: impl FnMut() -> Result<T, E>) -> anyhow::Result<T> {
+    let (started, mut trouble) = (Instant::now(), Trouble::new("trying again", "that has worked now"));
+    loop {
+        match ask() {
+            Err(error) if patience.is_zero() => bail!("{error}"),
+            Err(error) if started.elapsed() >= patience => bail!("{error} (tried for {patience:?})"),
+            Err(error) => trouble.report(Some(error)),
+            Ok(answer) => {
+                trouble.report(None::<E>);
+                return Ok(answer);
+            }
+        }
+        std::thread::sleep(RETRY_AFTER);
     }
 }
 

@@ -40,12 +40,11 @@ pub enum Gives {
 
 /// One call on the way from a service's value to key text.
 pub enum Conversion<'a> {
-    Optional,
-    Text,
-    Int,
-    Uuid,
-    /// Makes a list of the value, and takes each item through these conversions. [`Filter::Sorted`] follows.
-    Items(Vec<Conversion<'a>>),
+    /// A helper that has this name in every language's `parts` file, and takes the value alone.
+    Helper(&'static str),
+    /// Takes each item of a list through these.
+    Each(Vec<Conversion<'a>>),
+    /// One that each language has its own way to apply.
     Filter(&'a Filter),
 }
 
@@ -123,13 +122,14 @@ impl<'a> KeyFunction<'a> {
         let (part, filters) = (&self.template.parts[placeholder.part], &placeholder.filters[..]);
         let check = match part.kind {
             _ if filters.iter().any(Filter::is_date) => None,
-            PartType::Int => Some(Conversion::Int),
-            PartType::Uuid => Some(Conversion::Uuid),
+            PartType::Int => Some(Conversion::Helper("integer")),
+            PartType::Uuid => Some(Conversion::Helper("uuid")),
             _ => None,
         };
-        let mut conversions = Vec::from_iter(part.optional.then_some(Conversion::Optional));
+        let mut conversions = Vec::from_iter(part.optional.then_some(Conversion::Helper("optional")));
         let rest = if let Some(sorted) = filters.iter().position(|filter| *filter == Filter::Sorted) {
-            conversions.push(Conversion::Items(if sorted == 0 { Vec::new() } else { spelling(&filters[..sorted]) }));
+            conversions.push(Conversion::Helper("items"));
+            conversions.extend((sorted > 0).then(|| Conversion::Each(spelling(&filters[..sorted]))));
             conversions.push(Conversion::Filter(&filters[sorted]));
             &filters[sorted + 1..]
         } else if let Some(check) = check {
@@ -175,7 +175,7 @@ impl<'a> KeyFunction<'a> {
 
 /// Only `date` reads more than text does: a time.
 fn spelling(filters: &[Filter]) -> Vec<Conversion<'_>> {
-    let text = (!filters.first().is_some_and(Filter::is_date)).then_some(Conversion::Text);
+    let text = (!filters.first().is_some_and(Filter::is_date)).then_some(Conversion::Helper("text"));
     text.into_iter().chain(filters.iter().map(Conversion::Filter)).collect()
 }
 

@@ -180,12 +180,8 @@ fn layout_method(name: &str, function: &KeyFunction, needs: &mut String) -> Stri
 
 fn spelled(conversions: &[Conversion], value: &str) -> String {
     conversions.iter().fold(value.to_owned(), |value, conversion| match conversion {
-        Conversion::Optional => format!("Parts.optional({value})"),
-        Conversion::Text => format!("Parts.text({value})"),
-        Conversion::Int => format!("Parts.integer({value})"),
-        Conversion::Uuid => format!("Parts.uuid({value})"),
-        Conversion::Items(each) if each.is_empty() => format!("Parts.items({value})"),
-        Conversion::Items(each) => format!("Parts.each(Parts.items({value}), item -> {})", spelled(each, "item")),
+        Conversion::Helper(name) => format!("Parts.{name}({value})"),
+        Conversion::Each(each) => format!("Parts.each({value}, item -> {})", spelled(each, "item")),
         Conversion::Filter(filter) => match filter {
             Filter::Date(_) => format!("Parts.day({value}, {})", filter.zone().map_or("null".to_owned(), literal)),
             Filter::Uuid => format!("Parts.dashed({value})"),

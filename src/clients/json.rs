@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::evicting_rules;
 use super::function::{Gives, KeyFunction, KeyPrefix, key_functions};
-use super::reach::KeyTest;
+use super::reach::{KeyCondition, KeyTest};
 use crate::rules::keyspace::{Class, Filter, Keyspace, Part, PartType, Template, UNSET, format_duration};
 use crate::rules::lease;
 use crate::rules::mapping::Mappings;
@@ -76,11 +76,8 @@ fn reachable_if(function: &KeyFunction) -> Vec<Value> {
         KeyTest::Unlike(regex) => json!({ "key_unlike": regex }),
     };
     let all = |tests: &Vec<KeyTest>| json!({ "all": tests.iter().map(test).collect::<Vec<_>>() });
-    function
-        .conditions
-        .iter()
-        .map(|condition| json!({ "any": condition.iter().map(all).collect::<Vec<_>>() }))
-        .collect()
+    let any = |condition: &KeyCondition| json!({ "any": condition.iter().map(all).collect::<Vec<_>>() });
+    function.conditions.iter().map(any).collect()
 }
 
 fn describe(part: &Part) -> Value {

@@ -150,12 +150,8 @@ fn text(function: &KeyFunction, values: &[String]) -> String {
 
 fn spelled(conversions: &[Conversion], value: &str, item: &str) -> String {
     conversions.iter().fold(value.to_owned(), |value, conversion| match conversion {
-        Conversion::Optional => format!("_optional({value})"),
-        Conversion::Text => format!("_text({value})"),
-        Conversion::Int => format!("_int({value})"),
-        Conversion::Uuid => format!("_uuid({value})"),
-        Conversion::Items(each) if each.is_empty() => format!("_items({value})"),
-        Conversion::Items(each) => format!("[{} for {item} in _items({value})]", spelled(each, item, item)),
+        Conversion::Helper(name) => format!("_{name}({value})"),
+        Conversion::Each(each) => format!("[{} for {item} in {value}]", spelled(each, item, item)),
         Conversion::Filter(filter) => match (filter, filter.zone()) {
             (Filter::Lower | Filter::Upper | Filter::Title, _) => format!("{value}.{}()", filter.name()),
             (Filter::Date(_), None) => format!("_day({value})"),

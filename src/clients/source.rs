@@ -36,12 +36,8 @@ pub fn needed_helpers(helpers: &str, between: &str, users: &str) -> String {
         is_kept[at] = true;
         used.extend(words(blocks[at]));
     }
-    blocks
-        .iter()
-        .zip(is_kept)
-        .filter_map(|(block, is_kept)| is_kept.then_some(*block))
-        .collect::<Vec<_>>()
-        .join(between)
+    let kept = blocks.into_iter().zip(is_kept).filter_map(|(block, is_kept)| is_kept.then_some(block));
+    Vec::from_iter(kept).join(between)
 }
 
 /// The names of a block's outermost functions and constants.

@@ -129,12 +129,8 @@ fn text(function: &KeyFunction, values: &[String]) -> String {
 
 fn spelled(conversions: &[Conversion], value: &str) -> String {
     conversions.iter().fold(value.to_owned(), |value, conversion| match conversion {
-        Conversion::Optional => format!("optional({value})"),
-        Conversion::Text => format!("text({value})"),
-        Conversion::Int => format!("int({value})"),
-        Conversion::Uuid => format!("uuid({value})"),
-        Conversion::Items(each) if each.is_empty() => format!("items({value})"),
-        Conversion::Items(each) => format!("items({value}).map((item) => {})", spelled(each, "item")),
+        Conversion::Helper(name) => format!("{name}({value})"),
+        Conversion::Each(each) => format!("{value}.map((item) => {})", spelled(each, "item")),
         Conversion::Filter(filter) => match (filter, filter.zone()) {
             (Filter::Lower, _) => format!("{value}.toLowerCase()"),
             (Filter::Upper, _) => format!("{value}.toUpperCase()"),

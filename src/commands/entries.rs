@@ -11,7 +11,7 @@ use tokio::runtime::{Builder, Runtime};
 use crate::cache::{Error, Inspector, Stored, Topology};
 use crate::config::Settings;
 use crate::rules::keyspace::{KeyList, split_item};
-use crate::runtime::history::patiently;
+use crate::trouble::patiently;
 
 /// One MGET asks for this many keys at most, and for this many bytes, going by the longest value so far.
 const MGET_KEYS: usize = 1000;

@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
+use super::history::Position;
 use crate::rules::version::{Effect, Stamp};
-use crate::runtime::history::Position;
 
 /// In one partition, order is known. Across several it doesn't matter, since the highest version wins, unless the
 /// row may have been deleted and created again. Then only timestamps can say which event came last.

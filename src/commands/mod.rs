@@ -6,6 +6,8 @@ mod audit;
 pub mod cli;
 /// Reads cached entries, for `verify` and `why`.
 mod entries;
+/// Reads past records, for commands that may block.
+mod history;
 /// What a key's events say of its version.
 mod latest;
 /// Tries the connections and permissions that the worker needs.
@@ -14,6 +16,8 @@ mod preflight;
 mod progress;
 /// Samples cached values, for `audit` and `check --live` alike.
 mod survey;
+/// The error for a request that makes no sense.
+mod usage;
 /// Holds cached entries against their latest events.
 mod verify;
 /// Tells one key's story.

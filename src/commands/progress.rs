@@ -29,23 +29,14 @@ pub fn progress(what: &'static str, total: Option<u64>) -> Progress {
 }
 
 impl Progress {
-    pub fn add(&self, more: u64) {
-        self.bar.inc(more);
-        self.log_now_and_then();
-    }
-
     pub fn set(&self, done: u64) {
         self.bar.set_position(done);
-        self.log_now_and_then();
-    }
-
-    fn log_now_and_then(&self) {
         if self.bar.is_hidden()
             && let Ok(mut last_line) = self.last_line.try_lock()
             && last_line.elapsed() >= LINE_EVERY
         {
             *last_line = Instant::now();
-            tracing::info!(done = self.bar.position(), total = self.bar.length(), "{}", self.what);
+            tracing::info!(done, total = self.bar.length(), "{}", self.what);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Samples the values of namespaces that have `holds`, for `audit` and `check --live`. No value is kept or shown.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::cache::{Error, Location, Page, Stored};
@@ -21,12 +22,12 @@ pub const UNSEEN_CURE: &str =
 
 pub struct Survey<'a> {
     keyspace: &'a Keyspace,
-    samples: RefCell<Vec<ValueSample>>,
+    /// By namespace.
+    samples: RefCell<BTreeMap<usize, ValueSample>>,
 }
 
 /// What one namespace's values showed.
 pub struct ValueSample {
-    pub namespace: usize,
     keys: u64,
     /// Leases and cached nulls aren't counted.
     pub readable: u64,
@@ -41,46 +42,42 @@ pub struct ValueSample {
 impl<'a> Survey<'a> {
     pub fn new(keyspace: &'a Keyspace) -> Self {
         let holding = keyspace.namespaces().iter().enumerate().filter(|(_, namespace)| !namespace.holds.is_empty());
-        Self {
-            keyspace,
-            samples: RefCell::new(holding.map(|(at, namespace)| ValueSample::new(at, namespace)).collect()),
-        }
+        let samples = holding.map(|(at, namespace)| (at, ValueSample::new(namespace)));
+        Self { keyspace, samples: RefCell::new(samples.collect()) }
+    }
+
+    /// The key's namespace, if its value is to be read.
+    fn choose(&self, key: &[u8]) -> Option<usize> {
+        let mut samples = self.samples.borrow_mut();
+        let owner = (!samples.is_empty() && key.len() <= LONGEST_KEY).then(|| self.keyspace.owner(key))??;
+        samples.get_mut(&owner)?.wants_another().then_some(owner)
     }
 
     pub async fn add(&self, page: &Page) -> Result<(), Error> {
-        let (mut places, mut locations) = (Vec::new(), Vec::<Location>::new());
-        for (place, sample) in self.samples.borrow_mut().iter_mut().enumerate() {
-            let shapes = self.keyspace.namespaces()[sample.namespace].shapes();
-            let is_near = |key: &&Vec<u8>| shapes.iter().any(|shape| key.starts_with(shape.prefix().as_bytes()));
-            for key in page.keys.iter().filter(is_near).filter(|key| key.len() <= LONGEST_KEY) {
-                if self.keyspace.owner(key) == Some(sample.namespace) && sample.wants_another() {
-                    places.push(place);
-                    locations.push((key, None));
-                }
-            }
-        }
+        let chosen = page.keys.iter().filter_map(|key| Some((self.choose(key)?, (&key[..], None))));
+        let (owners, locations): (Vec<usize>, Vec<Location>) = chosen.unzip();
         let mut values = page.inspector.values(&locations);
-        for (place, (key, _)) in places.into_iter().zip(&locations) {
+        for (owner, (key, _)) in owners.into_iter().zip(&locations) {
             let stored = values.next().await?;
-            self.samples.borrow_mut()[place].add(key, &stored);
+            self.samples.borrow_mut().entry(owner).and_modify(|sample| sample.add(key, &stored));
         }
         Ok(())
     }
 
-    pub fn finish(self) -> Vec<ValueSample> {
-        self.samples.into_inner()
+    pub fn finish(self) -> impl Iterator<Item = (usize, ValueSample)> {
+        self.samples.into_inner().into_iter()
     }
 }
 
 impl ValueSample {
-    fn new(at: usize, namespace: &Namespace) -> Self {
+    fn new(namespace: &Namespace) -> Self {
         let mut unseen = Vec::new();
         for Held { name, paths, template } in namespace.holds.iter().map(Arc::as_ref) {
             let alone = |path| Held { name: name.clone(), paths: vec![path], template: template.clone() };
             unseen.extend(paths.iter().cloned().map(alone).map(Arc::new));
         }
         let reader = ValueReader::new(&unseen, None);
-        Self { namespace: at, keys: 0, readable: 0, unreadable: 0, unreadable_examples: Vec::new(), reader, unseen }
+        Self { keys: 0, readable: 0, unreadable: 0, unreadable_examples: Vec::new(), reader, unseen }
     }
 
     fn wants_another(&mut self) -> bool {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Response, StatusCode, header};
@@ -17,16 +18,10 @@ const MOST_CONNECTIONS: usize = 64;
 /// A connection serves one request, and is closed after this long if it hasn't.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-pub struct Page {
-    pub status: StatusCode,
-    pub content_type: &'static str,
-    pub body: String,
-}
+pub type Page = Response<String>;
 
-impl Page {
-    pub fn text(status: StatusCode, line: &str) -> Self {
-        Self { status, content_type: "text/plain; charset=utf-8", body: format!("{line}\n") }
-    }
+pub fn page(status: StatusCode, content_type: &'static str, body: String) -> Page {
+    Response::builder().status(status).header(header::CONTENT_TYPE, content_type).body(body).expect("both are valid")
 }
 
 /// `page` is given each request's path.
@@ -41,14 +36,7 @@ where
             continue;
         };
         let page = page.clone();
-        let service = service_fn(move |request| {
-            let answer = page(request.uri().path().to_owned());
-            async move {
-                let Page { status, content_type, body } = answer.await;
-                let response = Response::builder().status(status).header(header::CONTENT_TYPE, content_type);
-                Ok::<_, Infallible>(response.body(body).expect("the status and the header are valid"))
-            }
-        });
+        let service = service_fn(move |request| page(request.uri().path().to_owned()).map(Ok::<_, Infallible>));
         connections.retain(|connection| !connection.is_finished());
         connections.drain(..connections.len().saturating_sub(MOST_CONNECTIONS - 1));
         connections.push_back(Task::spawn(async move {

@@ -2,8 +2,6 @@
 
 /// Feeds the engine facts and carries out its commands, for `run`, `replay` and recovery alike.
 mod driver;
-/// Reads past records, for commands that may block.
-pub(crate) mod history;
 /// Serves metrics and health probes.
 mod http;
 /// Turns a reader's records into a batch.
@@ -22,7 +20,5 @@ pub(crate) mod telemetry;
 pub(crate) mod terminal;
 /// A thread for each cache.
 pub(crate) mod thread;
-/// The error for a request that makes no sense.
-pub(crate) mod usage;
 /// `evictd run`: the driver in a consumer group, with reloads and health.
 pub(crate) mod worker;

@@ -35,7 +35,7 @@ fn it_says_which_rule_gave_a_key_which_test_failed_and_which_fields_exist() {
     let events = r#"{"status": "PAID", "order_id": "7\u001b"} {"status": "NEW"} {"status": "PAID", "orderId": 7}"#;
     let expected = "\
 event 1: matched
-  key      orders:7\\u{1b}  (rule paid)
+  key      orders:7\\x1b  (rule paid)
 event 2: ignored
   note     rule paid: `when` wants `PAID` at `data.status`, which is `NEW`
 event 3: rejected

@@ -173,6 +173,26 @@ rules:
 }
 
 #[test]
+fn a_set_that_many_records_name_is_not_asked_about_for_each() {
+    let shop = open(
+        r#"
+namespaces:
+  tags: { key: "tags:{id}", members: keys, ttl: 15m }
+  pages: { key: "pages:{path}", ttl: 15m }
+rules:
+  changed: { topic: TOPIC, evict: [tags: { id: data.id }] }
+"#,
+    );
+    shop.topic.publish((0..10_000).map(|version| change(7, version)).chain([change(42, 1), change(42, 2)]));
+    settle(&shop);
+    shop.cache.run("SADD tags:42 pages:a");
+
+    assert_eq!(each(&why(&shop, "pages:a", "evicted"), "detail"), json!(["tags:42", "tags:42"]));
+    let asked = shop.cache.calls("sismember");
+    assert!(asked < 2000, "{asked}");
+}
+
+#[test]
 fn explain_prints_times_and_stops_where_it_is_told() {
     let shop = open(MAPPINGS);
     shop.topic.publish_aged(minutes(5), [change(1, 1)]);

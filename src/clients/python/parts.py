@@ -40,7 +40,7 @@ def _text(value: object) -> str:
     return str(value)
 
 
-def _int(text: str) -> str:
+def _integer(text: str) -> str:
     if text.title() != _UNSET and not re.fullmatch(r"-?[0-9]+", text):
         raise ValueError("this key part must be an int")
     return text

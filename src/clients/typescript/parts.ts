@@ -35,7 +35,7 @@ export function text(value: unknown): string {
   throw new TypeError(`this ${typeof value} has no one spelling in a key`);
 }
 
-export function int(part: string): string {
+export function integer(part: string): string {
   if (!/^-?\d+$/.test(part) && !isUnset(part)) {
     throw new RangeError("this key part must be an int");
   }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Auditor;
 use super::layout::{Layout, Slip};
-use super::tally::Fault;
+use super::report::Fault;
 use crate::cache::{Error, Expiry, Page, Slice, Walk};
 use crate::rules::keyspace::Fit;
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::families::{Family, Members, Token, Values};
+use super::families::{Family, Look, Members, Token, Values};
 use crate::rules::keyspace::{Keyspace, Namespace, counted, format_duration, lint};
 
 const MOST_DRAFTS: usize = 200;
@@ -89,10 +89,8 @@ fn entry(family: &Family, name: &str) -> String {
     let is_usual = key.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with(':')) && is_apart;
     allow.extend((!is_usual).then_some(lint::KEY_LAYOUT.name));
     allow.extend((ttl > Duration::from_hours(24)).then_some(lint::TTL_OVER_DAY.name));
-    allow.extend(
-        (names.iter().any(|name| name.starts_with("email") || name.starts_with("phone")))
-            .then_some(lint::PLAIN_SENSITIVE.name),
-    );
+    let is_personal = names.iter().any(|name| name.starts_with("email") || name.starts_with("phone"));
+    allow.extend(is_personal.then_some(lint::PLAIN_SENSITIVE.name));
     if !allow.is_empty() {
         _ = writeln!(entry, "    allow: [{}] # as the keys are today", allow.join(", "));
     }
@@ -101,16 +99,16 @@ fn entry(family: &Family, name: &str) -> String {
 
 /// A part's name and type.
 fn guess(values: &Values) -> (&'static str, Option<&'static str>) {
-    match values {
-        Values { any_set: false, .. } => ("part", None),
-        Values { any_email: true, any_colon, .. } => ("email", any_colon.then_some("any")),
-        Values { any_phone: true, any_colon, .. } => ("phone", any_colon.then_some("any")),
-        Values { any_colon: true, .. } => ("text", Some("any")),
-        Values { all_int: true, .. } => ("id", Some("int")),
-        Values { all_uuid: true, .. } => ("id", Some("uuid")),
-        Values { all_date: true, .. } => ("day", None),
-        Values { all_digest: true, .. } => ("digest", None),
-        _ => ("part", None),
+    let any = values.any_colon.then_some("any");
+    match values.look {
+        Some(Look::Email) => ("email", any),
+        Some(Look::Phone) => ("phone", any),
+        _ if values.any_colon => ("text", any),
+        Some(Look::Int) => ("id", Some("int")),
+        Some(Look::Uuid) => ("id", Some("uuid")),
+        Some(Look::Date) => ("day", None),
+        Some(Look::Digest) => ("digest", None),
+        Some(Look::Text) | None => ("part", None),
     }
 }
 

@@ -19,59 +19,46 @@ const MAX_LATER_WORDS: usize = 64;
 /// Stands for a part's text in the trie. No word has it, as words are UTF-8.
 const PART: u8 = 0xFF;
 
-/// What every value of a part has looked like, and what any has.
-#[derive(Clone, Copy, Debug)]
+/// What a value looks like. Values that differ look like text, unless one of them is personal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Look {
+    Int,
+    Uuid,
+    Date,
+    Digest,
+    Text,
+    Phone,
+    Email,
+}
+
+/// What a part's values have been like.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Values {
-    pub all_int: bool,
-    pub all_uuid: bool,
-    pub all_date: bool,
-    pub all_digest: bool,
-    pub any_set: bool,
+    /// None if all were unset.
+    pub look: Option<Look>,
     pub any_unset: bool,
-    pub any_email: bool,
-    pub any_phone: bool,
     pub any_colon: bool,
 }
 
 impl Values {
-    const UNSEEN: Self = Self {
-        all_int: true,
-        all_uuid: true,
-        all_date: true,
-        all_digest: true,
-        any_set: false,
-        any_unset: false,
-        any_email: false,
-        any_phone: false,
-        any_colon: false,
-    };
-
     fn of(text: &[u8]) -> Self {
-        if text == UNSET.as_bytes() {
-            return Self { any_unset: true, ..Self::UNSEEN };
-        }
-        Self {
-            any_set: true,
-            any_unset: false,
-            all_digest: [32, 40, 64].into_iter().any(|digits| Accepts::Digest(digits).admits(text)),
-            all_int: Accepts::Int.admits(text),
-            all_uuid: text.len() == 36 && Accepts::Uuid.admits(text),
-            all_date: Accepts::Date.admits(text),
-            any_email: text.contains(&b'@'),
-            any_phone: text.strip_prefix(b"+").is_some_and(|number| Accepts::Int.admits(number)),
-            any_colon: text.contains(&b':'),
-        }
+        let look = match text {
+            _ if text == UNSET.as_bytes() => None,
+            _ if text.contains(&b'@') => Some(Look::Email),
+            [b'+', number @ ..] if Accepts::Int.admits(number) => Some(Look::Phone),
+            _ if [32, 40, 64].into_iter().any(|digits| Accepts::Digest(digits).admits(text)) => Some(Look::Digest),
+            _ if Accepts::Int.admits(text) => Some(Look::Int),
+            _ if text.len() == 36 && Accepts::Uuid.admits(text) => Some(Look::Uuid),
+            _ if Accepts::Date.admits(text) => Some(Look::Date),
+            _ => Some(Look::Text),
+        };
+        Self { look, any_unset: look.is_none(), any_colon: text.contains(&b':') }
     }
 
     fn merge(&mut self, other: Self) {
-        self.all_int &= other.all_int;
-        self.all_uuid &= other.all_uuid;
-        self.all_date &= other.all_date;
-        self.all_digest &= other.all_digest;
-        self.any_set |= other.any_set;
+        let differ = self.look.zip(other.look).is_some_and(|(ours, theirs)| ours != theirs);
+        self.look = self.look.max(other.look).max(differ.then_some(Look::Text));
         self.any_unset |= other.any_unset;
-        self.any_email |= other.any_email;
-        self.any_phone |= other.any_phone;
         self.any_colon |= other.any_colon;
     }
 }
@@ -121,19 +108,17 @@ pub struct Family {
     pub members: Members,
 }
 
+#[derive(Default)]
 struct Node {
     /// By a word or [`PART`], then the separator after it if there is one.
     children: HashMap<Box<[u8]>, Node>,
-    takes_words: bool,
+    /// Whether whatever comes next is a value, even if it looks like a word.
+    refuses_words: bool,
     values: Values,
     members: Members,
 }
 
 impl Node {
-    fn new(takes_words: bool) -> Self {
-        Self { children: HashMap::default(), takes_words, values: Values::UNSEEN, members: Members::default() }
-    }
-
     fn size(&self) -> usize {
         1 + self.children.values().map(Self::size).sum::<usize>()
     }
@@ -146,15 +131,15 @@ impl Node {
         self.values.merge(other.values);
         self.members.merge(other.members);
         for (edge, child) in other.children {
-            self.children.entry(edge).or_insert_with(|| Self::new(true)).merge(child);
+            self.children.entry(edge).or_default().merge(child);
         }
-        if !(self.takes_words && other.takes_words) || self.children.len() > MAX_LATER_WORDS {
+        if self.refuses_words || other.refuses_words || self.children.len() > MAX_LATER_WORDS {
             self.turn_words_into_a_part();
         }
     }
 
     fn turn_words_into_a_part(&mut self) {
-        self.takes_words = false;
+        self.refuses_words = true;
         self.turn_into_a_part(|_| true);
     }
 
@@ -167,7 +152,7 @@ impl Node {
     fn adopt_as_part(&mut self, edge: &[u8], mut child: Self) {
         let (word, separator) = split_edge(edge);
         child.values = Values::of(word);
-        self.children.entry([&[PART], separator].concat().into()).or_insert_with(|| Self::new(true)).merge(child);
+        self.children.entry([&[PART], separator].concat().into()).or_default().merge(child);
     }
 
     /// Makes `shard1:`, `shard2:` and `shard3:` one name with a number glued to it.
@@ -181,7 +166,7 @@ impl Node {
         for (edge, child) in numbered {
             let name: Box<[u8]> = name_of(&edge).unwrap_or_default();
             let number = &edge[name.len()..];
-            self.children.entry(name).or_insert_with(|| Self::new(true)).adopt_as_part(number, child);
+            self.children.entry(name).or_default().adopt_as_part(number, child);
         }
     }
 
@@ -216,16 +201,12 @@ impl Node {
     }
 }
 
+#[derive(Default)]
 pub struct Families {
     root: Node,
+    /// How many there are below the root.
     nodes: usize,
     unsorted: Members,
-}
-
-impl Default for Families {
-    fn default() -> Self {
-        Self { root: Node::new(true), nodes: 1, unsorted: Members::default() }
-    }
 }
 
 impl Families {
@@ -236,12 +217,12 @@ impl Families {
             let is_named = segments.is_named;
             let segment = segments.next(|edge| {
                 let is_crowded = is_named && node.children.len() >= MAX_LATER_WORDS;
-                if node.takes_words && is_crowded && !node.children.contains_key(edge) {
+                if !node.refuses_words && is_crowded && !node.children.contains_key(edge) {
                     let before = node.size();
                     node.turn_words_into_a_part();
                     self.nodes -= before - node.size();
                 }
-                node.takes_words
+                !node.refuses_words
             });
             let part: SmallVec<[u8; 3]> = [PART].iter().chain(segment.separator()).copied().collect();
             let edge = if segment.role == Role::Value { &part } else { segment.with_separator };
@@ -250,12 +231,12 @@ impl Families {
                 if self.nodes >= MAX_NODES || node.children.len() >= MAX_FIRST_WORDS || is_nameless {
                     return self.unsorted.add(key, expiry);
                 }
-                let takes_words = match segment.role {
-                    Role::Syntax => node.takes_words,
-                    Role::Word => !is_sensitive_word(segment.text()),
-                    Role::Value => true,
+                let refuses_words = match segment.role {
+                    Role::Syntax => node.refuses_words,
+                    Role::Word => is_sensitive_word(segment.text()),
+                    Role::Value => false,
                 };
-                node.children.insert(edge.into(), Node::new(takes_words));
+                node.children.insert(edge.into(), Node { refuses_words, ..Node::default() });
                 self.nodes += 1;
             }
             node = node.children.get_mut(edge).expect("it was there, or was just added");
@@ -351,7 +332,7 @@ mod tests {
             segments.collect::<Vec<_>>().join(":").into_bytes()
         });
         let families = sorted(keys);
-        assert_eq!(families.nodes, families.root.size());
+        assert_eq!(families.nodes + 1, families.root.size());
         assert!(families.nodes <= MAX_NODES);
         assert_eq!(families.finish().iter().map(|family| family.members.keys).sum::<u64>(), 50_000);
     }

@@ -1,17 +1,19 @@
 //! Words what has been tallied: each finding with its likely cause.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::Options;
 use super::draft::draft;
 use super::families::Family;
+use super::layout::Layout;
 use super::matcher::Matcher;
-use super::report::{Finding, Kind, NamespaceReport, Report, Undeclared};
-use super::tally::{Cases, Fault, NamespaceTally, Tally};
-use super::text::{self, Caution};
+use super::report::{Fault, Finding, Report, Undeclared};
+use super::tally::Tally;
+use super::text::{self, Caution, Leak};
 use crate::commands::survey::{UNREADABLE_CURE, UNSEEN_CURE};
-use crate::rules::keyspace::{Namespace, counted, format_duration};
+use crate::rules::keyspace::{counted, format_duration};
+use crate::runtime::terminal::printable;
 
 const LISTED_FAMILIES: usize = 50;
 
@@ -31,10 +33,10 @@ impl Tally<'_> {
                 format!("these {note}")
             });
             if undeclared.len() < LISTED_FAMILIES {
-                let leaks = text::leaks(example);
-                let personal = (leaks.email || leaks.phone).then(|| "these hold personal data".to_owned());
+                let is_personal = text::leaks(example).iter().any(|leak| *leak != Leak::Object);
+                let personal = is_personal.then(|| "these hold personal data".to_owned());
                 undeclared.push(Undeclared {
-                    pattern: text::escaped(format!("{prefix}{}", family.pattern()).as_bytes()),
+                    pattern: printable(format!("{prefix}{}", family.pattern())),
                     keys: family.members.keys,
                     example: text::show(example, Caution::Unknown),
                     note: misplaced.or(personal),
@@ -42,43 +44,28 @@ impl Tally<'_> {
             }
         }
 
-        let all_empty = self.namespaces.iter().all(|tally| tally.keys == 0);
-        let mut namespaces = Vec::new();
-        for (index, (namespace, mut tally)) in declared.iter().zip(self.namespaces).enumerate() {
-            let noun = if namespace.field.is_some() { "field" } else { "key" };
-            let faults = std::mem::take(&mut tally.faults);
-            let mut findings: Vec<Finding> =
-                faults.into_iter().map(|(fault, cases)| finding(namespace, &tally, fault, cases)).collect();
-            if tally.keys == 0 && !Kind::NoKeys.is_allowed_in(namespace) {
-                let cause = other_prefixes.remove(&index).unwrap_or_else(|| {
-                    match (self.keys_scanned, findings.is_empty(), all_empty) {
-                        (0, ..) => "the database is empty; is it the one that the services use?",
-                        (_, false, _) => "the service spells its keys as above",
-                        (_, _, true) => "no namespace has any: a wrong database or key prefix",
-                        _ => "nothing is cached just now, or the service spells its keys differently",
-                    }
-                    .to_owned()
-                });
-                let problem = format!("no {noun} fits, so evictions remove nothing");
-                findings.push(Finding {
-                    kind: Kind::NoKeys,
-                    count: 0,
-                    noun,
-                    fixed: 0,
-                    problem,
-                    cause,
-                    examples: Vec::new(),
-                });
+        let (all_empty, mut namespaces) = (self.namespaces.iter().all(|each| each.keys == 0), self.namespaces);
+        for (index, report) in namespaces.iter_mut().enumerate() {
+            for Finding { fault, problem, .. } in &mut report.findings {
+                let longest = Duration::from_secs(report.longest_ttl.as_millis().div_ceil(1000) as u64);
+                match fault {
+                    Fault::LongTtl => *problem += &format!(", up to {}", format_duration(longest)),
+                    Fault::Pickled => *problem += &format!(", of {} sampled", counted(report.values_sampled, "value")),
+                    _ => {}
+                }
             }
-            namespaces.push(NamespaceReport {
-                name: namespace.name.clone(),
-                keys: tally.keys,
-                noun,
-                ttl: format_duration(namespace.ttl),
-                values_sampled: tally.values_sampled,
-                leases: tally.leases,
-                findings,
-            });
+            if report.keys == 0 && !Fault::NoKeys.is_allowed_in(&declared[index]) {
+                let mut finding = Finding::new(Fault::NoKeys, matcher.layout_of(index));
+                let cause = match other_prefixes.get(&index) {
+                    Some(note) => note,
+                    None if self.keys_scanned == 0 => "the database is empty; is it the one that the services use?",
+                    None if !report.findings.is_empty() => "the service spells its keys as above",
+                    None if all_empty => "no namespace has any: a wrong database or key prefix",
+                    None => "nothing is cached just now, or the service spells its keys differently",
+                };
+                finding.problem = format!("no {} fits, so evictions remove nothing", report.noun);
+                report.findings.push(Finding { cause: cause.to_owned(), ..finding });
+            }
         }
         let fixed = namespaces.iter().flat_map(|each| &each.findings).map(|finding| finding.fixed).sum();
         namespaces.iter_mut().for_each(|each| each.findings.retain(|finding| !options.ignore.contains(&finding.kind)));
@@ -106,45 +93,37 @@ fn prefix_note(name: &str, found: &[u8], expected: &str) -> String {
     format!("would fit `{name}`, but have {} where evictd expects {}", words(found), words(expected.as_bytes()))
 }
 
-fn finding(namespace: &Namespace, tally: &NamespaceTally, fault: Fault, cases: Cases) -> Finding {
-    let unhashed = "the service doesn't hash it; the part needs `sha256`, both there and in the template";
-    let (problem, cause) = match fault {
-        Fault::NoTtl => (
-            "with no TTL".to_owned(),
-            "a write with no expiry; a plain SET also clears the TTL that a key had".to_owned(),
-        ),
-        Fault::LongTtl => {
-            let longest = Duration::from_secs(tally.longest_ttl.as_millis().div_ceil(1000) as u64);
-            (
-                format!("with a TTL above {}, up to {}", format_duration(namespace.ttl), format_duration(longest)),
-                format!("the service has a TTL of its own, adds jitter, or sees another {}", namespace.ttl_variable()),
-            )
-        }
-        Fault::Slip(_) => ("nearly fitting, which evictions can miss".to_owned(), cases.cause),
-        Fault::Member => (
-            "listed in its sets, which evictions spare".to_owned(),
-            "no namespace of plain keys fits; declare one, or add `allow: [foreign-keys]`".to_owned(),
-        ),
-        Fault::Email => ("with a plain e-mail address".to_owned(), unhashed.to_owned()),
-        Fault::Phone => ("with a plain phone number".to_owned(), unhashed.to_owned()),
-        Fault::Object => (
-            "with an object's repr() or address".to_owned(),
-            "the service formats an object into the key, which no event can spell; use its id".to_owned(),
-        ),
-        Fault::Unreadable => ("with a value that `holds` can't read".to_owned(), UNREADABLE_CURE.to_owned()),
-        Fault::UnseenPath => (cases.cause, UNSEEN_CURE.to_owned()),
-        Fault::Pickled => (
-            format!("with a pickled value, of {} sampled", counted(tally.values_sampled, "value")),
-            "the cache library's default serializer; a pickle runs code when it is read, so use JSON".to_owned(),
-        ),
-    };
-    Finding {
-        kind: fault.kind(),
-        count: cases.count,
-        noun: cases.noun,
-        fixed: cases.fixed,
-        problem,
-        cause,
-        examples: cases.examples,
+impl Finding {
+    /// With no case yet. What its words need of the whole scan is added at the end.
+    pub fn new(fault: Fault, layout: &Layout) -> Self {
+        let unhashed = "the service doesn't hash it; the part needs `sha256`, both there and in the template";
+        let (ttl, variable) = (format_duration(layout.namespace.ttl), layout.namespace.ttl_variable());
+        let (problem, cause): (&str, &str) = match fault {
+            Fault::NoTtl => ("with no TTL", "a write with no expiry; a plain SET also clears the TTL that a key had"),
+            Fault::LongTtl => (
+                &format!("with a TTL above {ttl}"),
+                &format!("the service has a TTL of its own, adds jitter, or sees another {variable}"),
+            ),
+            Fault::Slip(slip) => ("nearly fitting, which evictions can miss", &layout.explain(slip)),
+            Fault::Member => (
+                "listed in its sets, which evictions spare",
+                "no namespace of plain keys fits; declare one, or add `allow: [foreign-keys]`",
+            ),
+            Fault::Leak(Leak::Email) => ("with a plain e-mail address", unhashed),
+            Fault::Leak(Leak::Phone) => ("with a plain phone number", unhashed),
+            Fault::Leak(Leak::Object) => (
+                "with an object's repr() or address",
+                "the service formats an object into the key, which no event can spell; use its id",
+            ),
+            Fault::Pickled => (
+                "with a pickled value",
+                "the cache library's default serializer; a pickle runs code when it is read, so use JSON",
+            ),
+            Fault::Unreadable => ("with a value that `holds` can't read", UNREADABLE_CURE),
+            Fault::UnseenPath => ("", UNSEEN_CURE),
+            Fault::NoKeys => ("", ""),
+        };
+        let (kind, noun, problem, cause) = (fault.kind(), layout.noun(), problem.to_owned(), cause.to_owned());
+        Self { fault, kind, count: 0, noun, fixed: 0, problem, cause, examples: BTreeSet::new() }
     }
 }

@@ -53,7 +53,7 @@ impl<'a> Matcher<'a> {
     }
 
     pub fn layout_of(&self, namespace: usize) -> &Layout<'a> {
-        self.layouts.iter().find(|layout| layout.index == namespace).expect("a namespace has a template")
+        &self.layouts[self.layouts.partition_point(|layout| layout.index < namespace)]
     }
 
     /// `fitted` is given a layout of each namespace that the key fits.

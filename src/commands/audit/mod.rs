@@ -17,7 +17,6 @@ use std::cell::RefCell;
 use futures_util::future::try_join;
 
 pub use one_key::{masked, nearest};
-pub use text::escaped;
 
 use crate::cache::{Error, Page, Scanner, Topology};
 use crate::commands::progress::progress;
@@ -54,14 +53,14 @@ pub async fn audit(settings: &Settings, keyspace: &Keyspace, options: &Options) 
     let auditor = Auditor { matcher: Matcher::new(keyspace), options, tally: RefCell::new(Tally::new(keyspace)) };
     let survey = Survey::new(keyspace);
     let visit = async |page: Page| {
-        bar.add(page.keys.len() as u64);
+        bar.set(auditor.tally.borrow().keys_scanned);
         survey.add(&page).await?;
         auditor.visit(page).await
     };
     // Every key is scanned, prefix or not: a wrong prefix is one of the things to find.
     scanner.pass(b"", visit).await?;
-    for sample in survey.finish() {
-        auditor.tally.borrow_mut().check_holds(auditor.matcher.layout_of(sample.namespace), &sample);
+    for (namespace, sample) in survey.finish() {
+        auditor.tally.borrow_mut().check_holds(auditor.matcher.layout_of(namespace), &sample);
     }
     Ok(auditor.tally.into_inner().report(&auditor.matcher, redis, options))
 }

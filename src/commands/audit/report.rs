@@ -1,10 +1,14 @@
 //! What an audit found. Every key in it has been masked.
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::rules::keyspace::{Namespace, counted, lint};
+use super::layout::Slip;
+use super::text::Leak;
+use crate::rules::keyspace::{Namespace, counted, format_duration, lint};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -24,14 +28,50 @@ impl Kind {
     pub fn name(self) -> &'static str {
         lint::AUDIT_FINDINGS[self as usize]
     }
+}
+
+/// A [`Kind`] in more detail. A namespace has one finding for each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    NoTtl,
+    LongTtl,
+    Slip(Slip),
+    /// A set lists a key that evictions spare.
+    Member,
+    Leak(Leak),
+    Pickled,
+    Unreadable,
+    UnseenPath,
+    NoKeys,
+}
+
+impl Fault {
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::NoTtl => Kind::NoTtl,
+            Self::LongTtl => Kind::LongTtl,
+            Self::Slip(_) | Self::Member => Kind::NearMiss,
+            Self::Leak(Leak::Email | Leak::Phone) => Kind::PersonalData,
+            Self::Leak(Leak::Object) => Kind::ObjectInKey,
+            Self::Pickled => Kind::Pickled,
+            Self::Unreadable => Kind::Unreadable,
+            Self::UnseenPath => Kind::UnseenPath,
+            Self::NoKeys => Kind::NoKeys,
+        }
+    }
 
     pub fn is_allowed_in(self, namespace: &Namespace) -> bool {
-        namespace.allow.contains(&self.name())
+        let allows = |name| namespace.allow.contains(&name);
+        allows(self.kind().name())
+            || self.kind() == Kind::PersonalData && allows(lint::PLAIN_SENSITIVE.name)
+            || self == Self::Member && allows(lint::FOREIGN_KEYS)
     }
 }
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
+    #[serde(skip)]
+    pub fault: Fault,
     pub kind: Kind,
     pub count: u64,
     #[serde(skip)]
@@ -40,10 +80,10 @@ pub struct Finding {
     pub fixed: u64,
     pub problem: String,
     pub cause: String,
-    pub examples: Vec<String>,
+    pub examples: BTreeSet<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct NamespaceReport {
     pub name: String,
     /// How many keys fit it, or fields if it has `field`.
@@ -55,7 +95,17 @@ pub struct NamespaceReport {
     pub values_sampled: u64,
     /// How many of those were leases: entries that are being loaded.
     pub leases: u64,
+    #[serde(skip)]
+    pub longest_ttl: Duration,
+    /// In the order of their faults.
     pub findings: Vec<Finding>,
+}
+
+impl NamespaceReport {
+    pub fn new(namespace: &Namespace) -> Self {
+        let noun = if namespace.field.is_some() { "field" } else { "key" };
+        Self { name: namespace.name.clone(), noun, ttl: format_duration(namespace.ttl), ..Self::default() }
+    }
 }
 
 #[derive(Debug, Serialize)]

@@ -1,77 +1,26 @@
 //! Counts what is wrong as pages of keys go by, keeping a few examples of each.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::collections::BTreeSet;
 
 use super::families::Families;
 use super::layout::{Layout, Slip};
-use super::report::Kind;
+use super::report::{Fault, Finding, NamespaceReport};
 use super::text::{self, Caution};
 use crate::cache::Expiry;
 use crate::commands::survey::ValueSample;
-use crate::rules::keyspace::{Keyspace, lint};
+use crate::rules::keyspace::Keyspace;
 use crate::rules::lease;
 
-const EXAMPLES: usize = 3;
+const EXAMPLES: u64 = 3;
 /// Every value is looked at in a small database, and so are the first of each namespace. After that, one in so many.
 const ALL_VALUES_UP_TO: u64 = 100_000;
 const FIRST_VALUES: u64 = 100;
 const THEN_ONE_IN: u64 = 64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fault {
-    NoTtl,
-    LongTtl,
-    Slip(Slip),
-    /// A set lists a key that evictions spare.
-    Member,
-    Email,
-    Phone,
-    Object,
-    Pickled,
-    Unreadable,
-    UnseenPath,
-}
-
-impl Fault {
-    pub fn kind(self) -> Kind {
-        match self {
-            Self::NoTtl => Kind::NoTtl,
-            Self::LongTtl => Kind::LongTtl,
-            Self::Slip(_) | Self::Member => Kind::NearMiss,
-            Self::Email | Self::Phone => Kind::PersonalData,
-            Self::Object => Kind::ObjectInKey,
-            Self::Pickled => Kind::Pickled,
-            Self::Unreadable => Kind::Unreadable,
-            Self::UnseenPath => Kind::UnseenPath,
-        }
-    }
-}
-
-#[derive(Default)]
-pub struct Cases {
-    pub count: u64,
-    /// What is counted.
-    pub noun: &'static str,
-    pub fixed: u64,
-    pub examples: Vec<String>,
-    /// Of a slip, in the words of the layout that it was first seen on.
-    pub cause: String,
-}
-
-#[derive(Default)]
-pub struct NamespaceTally {
-    pub keys: u64,
-    pub values_sampled: u64,
-    pub leases: u64,
-    pub longest_ttl: Duration,
-    pub faults: BTreeMap<Fault, Cases>,
-}
-
 pub struct Tally<'a> {
     pub keyspace: &'a Keyspace,
     pub keys_scanned: u64,
-    pub namespaces: Vec<NamespaceTally>,
+    pub namespaces: Vec<NamespaceReport>,
     /// Undeclared keys that start with the key prefix, and those that don't.
     pub within_prefix: Families,
     pub outside_prefix: Families,
@@ -83,7 +32,7 @@ impl<'a> Tally<'a> {
         Self {
             keyspace,
             keys_scanned: 0,
-            namespaces: keyspace.namespaces().iter().map(|_| NamespaceTally::default()).collect(),
+            namespaces: keyspace.namespaces().iter().map(NamespaceReport::new).collect(),
             within_prefix: Families::default(),
             outside_prefix: Families::default(),
             notes: BTreeSet::new(),
@@ -99,45 +48,41 @@ impl<'a> Tally<'a> {
         let keys = self.namespaces[layout.index].keys;
         let is_sampled =
             self.keys_scanned <= ALL_VALUES_UP_TO || keys <= FIRST_VALUES || keys.is_multiple_of(THEN_ONE_IN);
-        is_sampled && !Kind::Pickled.is_allowed_in(layout.namespace)
+        is_sampled && !Fault::Pickled.is_allowed_in(layout.namespace)
     }
 
-    fn add(&mut self, layout: &Layout, fault: Fault, key: &[u8]) {
-        if fault.kind().is_allowed_in(layout.namespace) {
-            return;
+    /// None if the namespace allows the fault.
+    fn finding(&mut self, layout: &Layout, fault: Fault) -> Option<&mut Finding> {
+        let findings = &mut self.namespaces[layout.index].findings;
+        let at = match findings.binary_search_by_key(&fault, |finding| finding.fault) {
+            Ok(at) => at,
+            Err(_) if fault.is_allowed_in(layout.namespace) => return None,
+            Err(at) => {
+                findings.insert(at, Finding::new(fault, layout));
+                at
+            }
+        };
+        Some(&mut findings[at])
+    }
+
+    fn add(&mut self, layout: &Layout, fault: Fault, key: &[u8]) -> Option<&mut Finding> {
+        let finding = self.finding(layout, fault)?;
+        finding.count += 1;
+        if finding.count <= EXAMPLES {
+            let example = if fault == Fault::Member { text::show(key, Caution::Unknown) } else { layout.show(key) };
+            finding.examples.insert(example);
         }
-        let cases = self.namespaces[layout.index].faults.entry(fault).or_default();
-        if let (0, Fault::Slip(slip)) = (cases.count, fault) {
-            cases.cause = layout.explain(slip);
-        }
-        (cases.count, cases.noun) = (cases.count + 1, layout.noun());
-        if cases.count <= EXAMPLES as u64 {
-            cases.examples.push(if fault == Fault::Member {
-                text::show(key, Caution::Unknown)
-            } else {
-                layout.show(key)
-            });
-            cases.examples.sort();
-            cases.examples.dedup();
-        }
+        Some(finding)
     }
 
     pub fn check_text(&mut self, layout: &Layout, key: &[u8], slip: Option<Slip>) {
-        if let Some(slip) = slip {
-            self.add(layout, Fault::Slip(slip), key);
-        }
-        let leaks = text::leaks(layout.parts_of(key));
-        let is_allowed = || layout.namespace.allow.contains(&lint::PLAIN_SENSITIVE.name);
-        for (leaks, fault) in [(leaks.email, Fault::Email), (leaks.phone, Fault::Phone), (leaks.object, Fault::Object)]
-        {
-            if leaks && (fault == Fault::Object || !is_allowed()) {
-                self.add(layout, fault, key);
-            }
+        for fault in text::leaks(layout.parts_of(key)).into_iter().map(Fault::Leak).chain(slip.map(Fault::Slip)) {
+            self.add(layout, fault, key);
         }
     }
 
     pub fn check_member(&mut self, layout: &Layout, member: &[u8]) {
-        if self.keyspace.member(member).is_none() && !layout.namespace.allow.contains(&lint::FOREIGN_KEYS) {
+        if self.keyspace.member(member).is_none() {
             self.add(layout, Fault::Member, member);
         }
     }
@@ -152,8 +97,7 @@ impl<'a> Tally<'a> {
             }
             _ => return None,
         };
-        self.add(layout, fault, key);
-        Some(fault).filter(|fault| !fault.kind().is_allowed_in(layout.namespace))
+        self.add(layout, fault, key).map(|_| fault)
     }
 
     pub fn check_value(&mut self, layout: &Layout, key: &[u8], first_bytes: &[u8]) {
@@ -167,16 +111,19 @@ impl<'a> Tally<'a> {
 
     /// `layout` is one of the sample's namespace.
     pub fn check_holds(&mut self, layout: &Layout, sample: &ValueSample) {
-        sample.unreadable_examples.iter().for_each(|key| self.add(layout, Fault::Unreadable, key));
-        let faults = &mut self.namespaces[layout.index].faults;
-        faults.entry(Fault::Unreadable).and_modify(|cases| cases.count = sample.unreadable);
-        if let Some(cause) = sample.unseen_paths().filter(|_| !Kind::UnseenPath.is_allowed_in(layout.namespace)) {
-            faults.insert(Fault::UnseenPath, Cases { cause, ..Cases::default() });
+        sample.unreadable_examples.iter().for_each(|key| _ = self.add(layout, Fault::Unreadable, key));
+        if sample.unreadable > 0 {
+            self.finding(layout, Fault::Unreadable).into_iter().for_each(|finding| finding.count = sample.unreadable);
+        }
+        if let Some(problem) = sample.unseen_paths()
+            && let Some(finding) = self.finding(layout, Fault::UnseenPath)
+        {
+            finding.problem = problem;
         }
     }
 
     pub fn count_fix(&mut self, layout: &Layout, fault: Fault) {
-        self.namespaces[layout.index].faults.entry(fault).or_default().fixed += 1;
+        self.finding(layout, fault).into_iter().for_each(|finding| finding.fixed += 1);
     }
 
     pub fn add_undeclared(&mut self, key: &[u8], expiry: Option<Expiry>) {

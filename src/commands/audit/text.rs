@@ -1,9 +1,10 @@
 //! What a key's text gives away, and how to show a key without giving it away again.
 
-use std::fmt::Write;
 use std::sync::LazyLock;
 
 use regex::bytes::{Captures, Regex};
+
+use crate::runtime::terminal::printable;
 
 const MASK: &str = "***";
 /// How much of a key is looked at for showing, and how many characters of that are shown.
@@ -14,7 +15,7 @@ const SHOWN: usize = 120;
 const EMAIL: &str = r"[^\s:/@](?:@|%40)(?:[^\s:/@.0-9]|[0-9][^\s:/@.x]|[0-9]x[^\s:/@.])[^\s:/@]*\.[A-Za-z\x80-\xff]{2}";
 /// Bare digits are more often an id.
 const PHONE: &str = r"(?:\+|%2[Bb])[1-9](?:[ .()-]{0,2}[0-9]){7,}|(?:\([0-9]{3}\) ?|\b[0-9]{3}-)[0-9]{3}-[0-9]{4}\b";
-/// Python's `repr()`, and the default text of objects in Java, JavaScript, Ruby and Go.
+/// Python's `repr()`, and the deleak text of objects in Java, JavaScript, Ruby and Go.
 const OBJECT: &str = concat!(
     r" at 0x[0-9a-fA-F]{4}|<[A-Za-z_][\w.]*:? [^<>]*>|[A-Za-z]\((?:\w+=|'|[0-9]+,)|[\[({]'|(?:^|:)b'|",
     r"[A-Z][\w$]*@[0-9a-f]{6,8}(?:$|[:,\] ])|\[object \w+\]|#<[A-Z]|\b0x(?:c000|7f)[0-9a-f]{6,10}\b"
@@ -25,23 +26,23 @@ fn regex(pattern: &str) -> Regex {
     Regex::new(&format!("(?-u){pattern}")).expect("the patterns are constants")
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Leaks {
-    pub email: bool,
-    pub phone: bool,
-    pub object: bool,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Leak {
+    Email,
+    Phone,
+    Object,
 }
 
-pub fn leaks(text: &[u8]) -> Leaks {
-    static EACH: LazyLock<[Regex; 3]> = LazyLock::new(|| [EMAIL, PHONE, OBJECT].map(regex));
+pub fn leaks(text: &[u8]) -> Vec<Leak> {
+    const KINDS: [(Leak, &str); 3] = [(Leak::Email, EMAIL), (Leak::Phone, PHONE), (Leak::Object, OBJECT)];
+    static EACH: LazyLock<[(Leak, Regex); 3]> = LazyLock::new(|| KINDS.map(|(leak, it)| (leak, regex(it))));
     static ANY: LazyLock<Regex> = LazyLock::new(|| regex(&[EMAIL, PHONE, OBJECT].join("|")));
     // Most keys have none of the characters that these need.
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() && *byte != b'x' || matches!(byte, b':' | b'_');
     if text.iter().all(is_plain) || !ANY.is_match(text) {
-        return Leaks::default();
+        return Vec::new();
     }
-    let [email, phone, object] = EACH.each_ref().map(|each| each.is_match(text));
-    Leaks { email, phone, object }
+    EACH.iter().filter(|(_, regex)| regex.is_match(text)).map(|(leak, _)| *leak).collect()
 }
 
 /// Whether what follows this word in a key is likely to be personal or secret.
@@ -86,26 +87,9 @@ pub fn show(key: &[u8], caution: Caution) -> String {
         Caution::Unknown => UNKNOWN.replace_all(&masked, format!("${{1}}{MASK}").as_bytes()),
         _ => masked[..].into(),
     };
-    let mut text = escaped(&masked);
+    let mut text = printable(masked);
     if is_cut || text.chars().count() > SHOWN {
         text = text.chars().take(SHOWN).chain("…".chars()).collect();
-    }
-    text
-}
-
-/// Bytes that aren't UTF-8, and characters that a terminal would act on, become `\xNN`.
-pub fn escaped(bytes: &[u8]) -> String {
-    let mut text = String::new();
-    let escape = |text: &mut String, bytes: &[u8]| bytes.iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"));
-    for chunk in bytes.utf8_chunks() {
-        for letter in chunk.valid().chars() {
-            match letter {
-                '\\' => text.push_str(r"\\"),
-                _ if letter.is_ascii_graphic() || letter.escape_debug().len() == 1 => text.push(letter),
-                _ => escape(&mut text, letter.encode_utf8(&mut [0; 4]).as_bytes()),
-            }
-        }
-        escape(&mut text, chunk.invalid());
     }
     text
 }
@@ -116,17 +100,11 @@ mod tests {
 
     #[test]
     fn tells_leaks_from_ids() {
-        let kinds = |text: &str| {
-            let Leaks { email, phone, object } = leaks(text.as_bytes());
-            [(email, "email"), (phone, "phone"), (object, "object")]
-                .map(|(is, name)| if is { name } else { "" })
-                .concat()
-        };
         for (expected, texts) in [
-            ("email", &["ann@example.test", "a%40x.io", "ёж@пример.рф", "1@163.com"][..]),
-            ("phone", &["+4915112345678", "+1 (555) 010-2345", "555-010-2345", "%2B15550102345"]),
+            (Some(Leak::Email), &["ann@example.test", "a%40x.io", "ёж@пример.рф", "1@163.com"][..]),
+            (Some(Leak::Phone), &["+4915112345678", "+1 (555) 010-2345", "555-010-2345", "%2B15550102345"]),
             (
-                "object",
+                Some(Leak::Object),
                 &[
                     "<app.User object at 0x7f3a2c>",
                     "User(id=7)",
@@ -136,7 +114,7 @@ mod tests {
                 ],
             ),
             (
-                "",
+                None,
                 &[
                     "4915112345678",
                     "logo@2x.png",
@@ -146,7 +124,7 @@ mod tests {
                 ],
             ),
         ] {
-            texts.iter().for_each(|text| assert_eq!(kinds(text), expected, "{text}"));
+            texts.iter().for_each(|text| assert_eq!(leaks(text.as_bytes()), expected.as_slice(), "{text}"));
         }
     }
 
@@ -160,7 +138,7 @@ mod tests {
             (b"otp:4915112345678", Caution::Unknown, "otp:***"),
             (b"reset-tokens:abc:def", Caution::Unknown, "reset-tokens:***"),
             (b"u:anything", Caution::From(2), "u:***"),
-            (b"\xac\xed\0\x1b[2J\n\\\xc3\xa9", Caution::Unknown, r"\xac\xed\x00\x1b[2J\x0a\\é"),
+            (b"\xac\xed\0\x1b[2J\n\\\xc3\xa9", Caution::Unknown, r"\xac\xed\x00\x1b[2J\n\é"),
         ] {
             assert_eq!(show(key, caution), expected);
         }

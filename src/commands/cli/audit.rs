@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use walkdir::WalkDir;
 
-use super::caches::{self, CacheFlag, Output};
-use super::{BadUsage, block_on, exit};
+use super::caches::{Output, ReportFlags};
+use super::{block_on, exit, refuse};
 use crate::commands::audit::{Options, audit};
 use crate::config::{self, Settings};
 use crate::rules::keyspace::{DEFAULT_CACHE, Keyspace};
@@ -17,44 +17,42 @@ use crate::rules::keyspace::{DEFAULT_CACHE, Keyspace};
 pub struct Args {
     #[command(flatten)]
     options: Options,
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
-    caches: CacheFlag,
+    report: ReportFlags,
 }
 
 pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     if args.options.suggest {
         return suggest(&args, settings);
     }
-    let caches = args.caches.choose(settings, &config::load_mappings(settings)?)?;
-    caches::report(&caches, args.json, |cache| {
+    let caches = args.report.choose(settings, &config::load_mappings(settings)?)?;
+    args.report.print(&caches, |cache| {
         let report = block_on(audit(&cache.settings, cache.mappings.keyspace(), &args.options))?;
         Ok(Output::new(&report, report.ok))
     })
 }
 
 /// A draft is one mapping file, in which two caches' names could clash.
-fn suggest(Args { options, json, caches }: &Args, settings: &Settings) -> anyhow::Result<ExitCode> {
-    let name = match caches.named(settings)?[..] {
+fn suggest(Args { options, report: flags }: &Args, settings: &Settings) -> anyhow::Result<ExitCode> {
+    let name = match flags.named(settings)?[..] {
         [name] => name,
         [] if settings.caches.is_empty() => DEFAULT_CACHE,
-        _ => return Err(BadUsage("--suggest drafts for one cache at a time: name it with --cache".into()).into()),
+        _ => return refuse("--suggest drafts for one cache at a time: name it with --cache"),
     };
     let own = settings.for_cache(name);
-    let mut report = if holds_nothing(&settings.mappings) {
+    let mappings;
+    let keyspace = if holds_nothing(&settings.mappings) {
         tracing::info!("there are no mappings in {}, so every key is undeclared", settings.mappings.display());
-        block_on(audit(&own, &Keyspace::new(Vec::new(), &own.redis.key_prefix), options))?
+        &Keyspace::new(Vec::new(), &own.redis.key_prefix)
     } else {
-        let mappings = config::load_mappings(settings)?.for_cache(name, &own.redis.key_prefix);
-        block_on(audit(&own, mappings.keyspace(), options))?
+        mappings = config::load_mappings(settings)?.for_cache(name, &own.redis.key_prefix);
+        mappings.keyspace()
     };
-    if name != DEFAULT_CACHE {
-        report.draft =
-            report.draft.map(|draft| draft.replace("\n    key: ", &format!("\n    cache: {name:?}\n    key: ")));
+    let mut report = block_on(audit(&own, keyspace, options))?;
+    if let Some(draft) = report.draft.as_mut().filter(|_| name != DEFAULT_CACHE) {
+        *draft = draft.replace("\n    key: ", &format!("\n    cache: {name:?}\n    key: "));
     }
-    if *json {
+    if flags.json {
         println!("{}", serde_json::to_string(&report)?);
     } else {
         eprint!("{report}");

@@ -6,22 +6,26 @@ use std::process::ExitCode;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{BadUsage, exit};
+use super::{BadUsage, exit, refuse};
 use crate::config::{Cache, Settings};
 use crate::rules::keyspace::suggest_or_list;
 use crate::rules::mapping::Mappings;
 use crate::runtime::thread;
 
+// The flags of every command that reports on caches.
 #[derive(clap::Args)]
-pub struct CacheFlag {
+pub struct ReportFlags {
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
     /// Only this cache, where the settings have several; may be repeated
     #[arg(long = "cache", value_name = "NAME", value_delimiter = ',')]
     names: Vec<String>,
 }
 
-impl CacheFlag {
-    /// Those that it names, or else all in which a namespace lives.
-    pub fn choose(&self, settings: &Settings, mappings: &Mappings) -> Result<Vec<Cache>, BadUsage> {
+impl ReportFlags {
+    /// The caches that `--cache` names, or else all in which a namespace lives.
+    pub fn choose(&self, settings: &Settings, mappings: &Mappings) -> anyhow::Result<Vec<Cache>> {
         let named = self.named(settings)?;
         if named.is_empty() {
             return Ok(settings.caches_in_use(mappings));
@@ -30,32 +34,42 @@ impl CacheFlag {
     }
 
     /// Of those, the ones in which this namespace lives.
-    pub fn choose_for(
-        &self,
-        settings: &Settings,
-        mappings: &Mappings,
-        namespace: &str,
-    ) -> Result<Vec<Cache>, BadUsage> {
+    pub fn choose_for(&self, settings: &Settings, mappings: &Mappings, namespace: &str) -> anyhow::Result<Vec<Cache>> {
         let index = mappings.keyspace().find(namespace).map_err(BadUsage::of)?;
         let (homes, mut caches) = (&mappings.keyspace().namespaces()[index].caches, self.choose(settings, mappings)?);
         caches.retain(|cache| homes.contains(&cache.name));
         if caches.is_empty() {
-            return Err(BadUsage(format!(
-                "{namespace} lives in {}, not in {}",
-                homes.join(", "),
-                self.names.join(", ")
-            )));
+            return refuse(format!("{namespace} lives in {}, not in {}", homes.join(", "), self.names.join(", ")));
         }
         Ok(caches)
     }
 
     /// Each once, in the settings' order.
-    pub fn named<'a>(&self, settings: &'a Settings) -> Result<Vec<&'a str>, BadUsage> {
+    pub fn named<'a>(&self, settings: &'a Settings) -> anyhow::Result<Vec<&'a str>> {
         if let Some(name) = self.names.iter().find(|name| settings.cache_names().all(|known| known != *name)) {
             let hint = suggest_or_list(name, settings.cache_names());
-            return Err(BadUsage(format!("the settings have no cache named {name:?}; {hint}")));
+            return refuse(format!("the settings have no cache named {name:?}; {hint}"));
         }
         Ok(settings.cache_names().filter(|known| self.names.iter().any(|name| name == known)).collect())
+    }
+
+    /// Prints one cache's report as it is, and several each under its cache's name.
+    pub fn print(
+        &self,
+        caches: &[Cache],
+        work: impl Fn(&Cache) -> anyhow::Result<Output> + Sync,
+    ) -> anyhow::Result<ExitCode> {
+        let mut outcomes = each(caches, work);
+        let whole = match caches {
+            [only] => outcomes.remove(0).map_err(|error| only.settings.blame(error))?,
+            _ => join(caches, outcomes),
+        };
+        if self.json {
+            println!("{}", whole.json);
+        } else {
+            print!("{}", whole.text);
+        }
+        whole.failure.map_or(Ok(exit::code(whole.is_ok)), Err)
     }
 }
 
@@ -88,25 +102,6 @@ pub fn each<T: Send>(caches: &[Cache], work: impl Fn(&Cache) -> T + Sync) -> Vec
         }));
         threads.into_iter().map(|thread| thread.join().expect("a panic ends the process")).collect()
     })
-}
-
-/// Prints one cache's report as it is, and several each under its cache's name.
-pub fn report(
-    caches: &[Cache],
-    as_json: bool,
-    work: impl Fn(&Cache) -> anyhow::Result<Output> + Sync,
-) -> anyhow::Result<ExitCode> {
-    let mut outcomes = each(caches, work);
-    let whole = match caches {
-        [only] => outcomes.remove(0).map_err(|error| only.settings.blame(error))?,
-        _ => join(caches, outcomes),
-    };
-    if as_json {
-        println!("{}", whole.json);
-    } else {
-        print!("{}", whole.text);
-    }
-    whole.failure.map_or(Ok(exit::code(whole.is_ok)), Err)
 }
 
 fn join(caches: &[Cache], outcomes: Vec<anyhow::Result<Output>>) -> Output {

@@ -4,9 +4,9 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 
-use super::caches::{self, CacheFlag};
+use super::caches::{self, ReportFlags};
 use super::{block_on, exit};
-use crate::commands::preflight::{self, Trial, Trials};
+use crate::commands::preflight::{self, Trials};
 use crate::config::{self, Cache, Settings};
 use crate::rules::keyspace::{Diagnostic, Level, counted};
 use crate::rules::mapping::Report;
@@ -22,30 +22,27 @@ pub struct Args {
     /// Also try Kafka, Redis and the worker's permissions, and hold recent events against the cached keys
     #[arg(long)]
     pub live: bool,
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
-    caches: CacheFlag,
+    report: ReportFlags,
 }
 
 pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     let report = config::check_mappings(settings)?;
     let trials = match report.compiled.as_ref().filter(|_| args.live) {
-        Some(mappings) => try_caches(&args.caches.choose(settings, mappings)?)?,
+        Some(mappings) => try_caches(&args.report.choose(settings, mappings)?)?,
         None => Trials::default(),
     };
     if !args.live {
-        args.caches.named(settings)?;
+        args.report.named(settings)?;
         settings.check_form()?;
     }
     let count = |level| report.count(level) + trials.count(level);
     let ok = count(Level::Error) == 0 && !(args.strict && count(Level::Warning) > 0);
-    if args.json {
+    if args.report.json {
         println!("{}", to_json(&report, &trials, ok));
     } else {
         print!("{}", report.render(takes_colour(&std::io::stdout())));
-        trials.0.iter().for_each(print_trial);
+        trials.0.iter().for_each(|trial| println!("{trial}"));
         println!("{}", summary(&report, count, ok));
     }
     Ok(exit::code(ok))
@@ -55,24 +52,9 @@ fn try_caches(caches: &[Cache]) -> anyhow::Result<Trials> {
     let outcomes = caches::each(caches, |cache| block_on(preflight::try_everything(&cache.settings, &cache.mappings)));
     let mut all = Trials::default();
     for (Cache { settings, .. }, trials) in caches.iter().zip(outcomes) {
-        let (trials, cache) =
-            (trials.map_err(|error| settings.blame(error))?, settings.cache_label().map(str::to_owned));
-        all.0.extend(trials.0.into_iter().map(|trial| Trial {
-            cache: cache.clone(),
-            help: trial.help.map(|help| settings.as_written(&help)),
-            ..trial
-        }));
+        all.0.extend(trials.map_err(|error| settings.blame(error))?.0);
     }
     Ok(all)
-}
-
-fn print_trial(Trial { cache, what, level, problem, help }: &Trial) {
-    let what = cache.as_ref().map_or(what.clone(), |cache| format!("cache {cache}: {what}"));
-    match (level, problem.as_ref().zip(help.as_ref())) {
-        (Some(Level::Error), Some((problem, help))) => println!("error    {what}: {problem}\n         help: {help}"),
-        (_, Some((problem, help))) => println!("warning  {what}: {problem}\n         help: {help}"),
-        (_, None) => println!("ok       {what}"),
-    }
 }
 
 fn summary(report: &Report, count: impl Fn(Level) -> usize, ok: bool) -> String {

@@ -3,8 +3,7 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use super::bulk::BulkFlags;
-use super::caches::{self, CacheFlag, Output};
+use super::caches::{Output, ReportFlags};
 use super::key::name_and_value;
 use super::{BadUsage, block_on};
 use crate::commands::progress::progress;
@@ -26,19 +25,19 @@ pub struct Args {
     #[arg(long, conflicts_with = "parts")]
     all: bool,
     #[command(flatten)]
-    bulk: BulkFlags,
+    options: replay::Options,
     #[command(flatten)]
-    caches: CacheFlag,
+    report: ReportFlags,
 }
 
 pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     let mappings = config::load_mappings(settings)?;
-    let caches = args.caches.choose_for(settings, &mappings, &args.namespace)?;
+    let caches = args.report.choose_for(settings, &mappings, &args.namespace)?;
     // A mistake in the arguments is the same in every cache, and is said once.
     operations(&args, &caches[0].mappings)?;
-    caches::report(&caches, args.bulk.json, |Cache { settings, mappings, .. }| {
+    args.report.print(&caches, |Cache { settings, mappings, .. }| {
         let (operations, bar) = (operations(&args, mappings)?, progress("keys found", None));
-        let summary = block_on(replay::evict(settings, operations, args.bulk.options(), move |found| bar.set(found)))?;
+        let summary = block_on(replay::evict(settings, operations, args.options, move |found| bar.set(found)))?;
         Ok(Output::new(&summary, summary.is_clean()))
     })
 }

@@ -4,11 +4,11 @@ use std::backtrace::{Backtrace, BacktraceStatus};
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
+use super::BadUsage;
 use crate::config;
 use crate::config::LogFormat;
 use crate::rules::decode::panic_is_contained;
 use crate::runtime::telemetry::stderr::{self, Stderr};
-use crate::runtime::usage::BadUsage;
 
 /// What a shell reports for a process that SIGPIPE ended. Not 0: the command didn't finish.
 const READER_GONE: u8 = 141;

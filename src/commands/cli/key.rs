@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use serde_json::{Map, json};
 
 use super::BadUsage;
-use super::caches::CacheFlag;
+use super::caches::ReportFlags;
 use crate::config::{self, Settings};
 
-/// Print the key for some values
+/// Print the key for some values. The JSON has its TTL too
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  redis-cli TTL \"$(evictd key customer-by-email email=ann@example.com)\"")]
 pub struct Args {
@@ -17,11 +17,8 @@ pub struct Args {
     /// A value for each part of the key; a `sorted` part takes its items joined by commas
     #[arg(value_name = "PART=VALUE", value_parser = name_and_value)]
     parts: Vec<(String, String)>,
-    /// Print a JSON object, with the TTL
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
-    caches: CacheFlag,
+    report: ReportFlags,
 }
 
 /// Reads a `NAME=VALUE` argument.
@@ -33,7 +30,7 @@ pub fn name_and_value(argument: &str) -> Result<(String, String), &'static str> 
 
 pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     let mappings = config::load_mappings(settings)?;
-    let caches = args.caches.choose_for(settings, &mappings, &args.namespace)?;
+    let caches = args.report.choose_for(settings, &mappings, &args.namespace)?;
     let (mut lines, mut by_cache) = (Vec::new(), Map::new());
     for cache in caches {
         let keyspace = cache.mappings.keyspace();
@@ -51,7 +48,7 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
         }
         by_cache.insert(cache.name, object);
     }
-    if args.json {
+    if args.report.json {
         let mut first = by_cache.values().next().cloned().unwrap_or_default();
         if by_cache.len() > 1 {
             first["caches"] = by_cache.into();

@@ -1,7 +1,6 @@
 //! The command line: global flags here, and a file for each command.
 
 mod audit;
-mod bulk;
 mod caches;
 mod check;
 mod completions;
@@ -24,10 +23,10 @@ use std::process::ExitCode;
 use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::usage::{BadUsage, refuse};
 use crate::config::{self, Flag, LogFormat, LogLevel, Needs, Settings};
 use crate::runtime::telemetry;
 use crate::runtime::thread::block_on;
-use crate::runtime::usage::BadUsage;
 
 const AFTER_HELP: &str = "\
 Example:

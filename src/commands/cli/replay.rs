@@ -4,12 +4,12 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::bulk::BulkFlags;
-use super::caches::{self, CacheFlag, Output};
-use super::{BadUsage, block_on, interrupted};
+use super::caches::{Output, ReportFlags};
+use super::{BadUsage, block_on, interrupted, refuse};
+use crate::commands::history::{Extent, History, Point, offsets_in};
 use crate::commands::progress::progress;
 use crate::config::{self, Cache, Settings};
-use crate::runtime::replay::{self, Ending, Extent, Point, Request};
+use crate::runtime::replay::{self, Ending, Options};
 use crate::topics::{Partition, Range};
 
 const AFTER_HELP: &str = "\
@@ -39,28 +39,25 @@ pub struct Args {
     #[arg(long = "namespace", value_name = "NAMESPACE")]
     namespaces: Vec<String>,
     #[command(flatten)]
-    bulk: BulkFlags,
+    options: Options,
     #[command(flatten)]
-    caches: CacheFlag,
+    report: ReportFlags,
 }
 
 pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     let mappings = config::load_mappings_to_run(settings)?.only(&args.rules, &args.namespaces);
     let mappings = mappings.map_err(BadUsage::of)?;
-    let mut caches = args.caches.choose(settings, &mappings)?;
-    let (patience, dead_letter_topic) = (args.bulk.options().patience, settings.kafka.dead_letter_topic.as_deref());
-    let request = Request { topics: &args.topics, from: &args.from, to: &args.to, dead_letter_topic, patience };
+    let mut caches = args.report.choose(settings, &mappings)?;
     // Worked out once, so that a point means the same in every cache.
-    let mut extent = request.resolve(&settings.metadata()?, &mappings)?;
+    let mut extent =
+        History::open(settings, mappings, args.options.patience)?.extent(&args.topics, &args.from, &args.to)?;
     caches.retain(|cache| extent.ranges.iter().any(|range| reads(cache, &range.partition)));
     if caches.is_empty() {
-        return Err(BadUsage("these topics and rules evict nothing from the chosen caches".into()).into());
+        return refuse("these topics and rules evict nothing from the chosen caches");
     }
     extent = within(&extent, &caches);
     extent.announce();
-    caches::report(&caches, args.bulk.json, |cache| {
-        replay_in(cache, &within(&extent, std::slice::from_ref(cache)), &args)
-    })
+    args.report.print(&caches, |cache| replay_in(cache, &within(&extent, std::slice::from_ref(cache)), args.options))
 }
 
 fn reads(cache: &Cache, partition: &Partition) -> bool {
@@ -77,10 +74,9 @@ fn within(extent: &Extent, caches: &[Cache]) -> Extent {
     }
 }
 
-fn replay_in(Cache { settings, mappings, .. }: &Cache, extent: &Extent, args: &Args) -> anyhow::Result<Output> {
-    let options = args.bulk.options();
+fn replay_in(Cache { settings, mappings, .. }: &Cache, extent: &Extent, options: Options) -> anyhow::Result<Output> {
     let Ending { summary, unsettled, failure } = block_on(async {
-        let bar = progress("records read", Some(extent.offsets()));
+        let bar = progress("records read", Some(offsets_in(&extent.ranges)));
         replay::replay(settings, mappings.clone(), &extent.ranges, options, |read| bar.set(read), interrupted()?).await
     })?;
     let resume = (!unsettled.is_empty() && !options.dry_run)

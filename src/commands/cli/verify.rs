@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use bytesize::ByteSize;
 
-use super::BadUsage;
-use super::caches::{self, CacheFlag, Output};
+use super::caches::{Output, ReportFlags};
+use super::{BadUsage, refuse};
 use crate::commands::verify::{Options, verify};
 use crate::config::{self, Settings};
 
@@ -16,10 +16,7 @@ pub struct Args {
     #[command(flatten)]
     options: Options,
     #[command(flatten)]
-    caches: CacheFlag,
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
+    report: ReportFlags,
 }
 
 pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
@@ -28,9 +25,9 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
         mappings.keyspace().find(name).map_err(BadUsage::of)?;
     }
     if args.options.memory < ByteSize::kib(64) {
-        return Err(BadUsage("--memory must be at least 64KiB; give it a unit, as in 256MiB".into()).into());
+        return refuse("--memory must be at least 64KiB; give it a unit, as in 256MiB");
     }
-    caches::report(&args.caches.choose(settings, &mappings)?, args.json, |cache| {
+    args.report.print(&args.report.choose(settings, &mappings)?, |cache| {
         let found = verify(&cache.settings, &cache.mappings, &args.options)?;
         Ok(Output::new(&found, found.ok))
     })

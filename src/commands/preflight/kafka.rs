@@ -7,9 +7,9 @@ use crate::config::Settings;
 use crate::kafka::Group;
 use crate::rules::keyspace::Level;
 use crate::rules::mapping::Mappings;
-use crate::runtime::history::patiently;
 use crate::runtime::subscriptions::describe_topics;
 use crate::topics::{Topic, TopicState};
+use crate::trouble::patiently;
 
 /// A Kafka on which no group has ever worked makes its group coordinators only when it is first asked for one.
 const COORDINATOR_PATIENCE: Duration = Duration::from_secs(10);

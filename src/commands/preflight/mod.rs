@@ -1,15 +1,15 @@
 //! `check --live`: tries each connection, topic and permission that the worker needs, then samples events and keys.
 
 mod fields;
-mod holds;
 mod kafka;
 mod namespaces;
-mod records;
 mod redis;
 mod samples;
 mod slots;
 mod spelling;
 mod versions;
+
+use std::fmt;
 
 use serde::Serialize;
 
@@ -17,16 +17,27 @@ use crate::config::Settings;
 use crate::rules::keyspace::Level;
 use crate::rules::mapping::Mappings;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Trial {
     /// Only where the settings have several.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub cache: Option<String>,
-    pub what: String,
+    cache: Option<String>,
+    what: String,
     /// None if it worked. A warning is for what the worker can do without.
-    pub level: Option<Level>,
-    pub problem: Option<String>,
-    pub help: Option<String>,
+    level: Option<Level>,
+    problem: Option<String>,
+    help: Option<String>,
+}
+
+impl fmt::Display for Trial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = self.cache.as_ref().map_or(self.what.clone(), |cache| format!("cache {cache}: {}", self.what));
+        let label = if self.level == Some(Level::Error) { "error" } else { "warning" };
+        match self.problem.as_ref().zip(self.help.as_ref()) {
+            Some((problem, help)) => write!(f, "{label:9}{what}: {problem}\n         help: {help}"),
+            None => write!(f, "ok       {what}"),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -34,7 +45,7 @@ pub struct Trials(pub Vec<Trial>);
 
 impl Trials {
     fn pass(&mut self, what: impl Into<String>) {
-        self.0.push(Trial { cache: None, what: what.into(), level: None, problem: None, help: None });
+        self.0.push(Trial { what: what.into(), ..Trial::default() });
     }
 
     fn fail(&mut self, what: impl Into<String>, problem: impl ToString, level: Level, help: &str) {
@@ -76,5 +87,9 @@ pub async fn try_everything(settings: &Settings, mappings: &Mappings) -> anyhow:
     }
     // A rule that is still a shadow is the likeliest to be wrong.
     samples::try_samples(&mut trials, settings, &mappings.unshadowed(), &topics, may_scan).await?;
+    for trial in &mut trials.0 {
+        trial.cache = settings.cache_label().map(str::to_owned);
+        trial.help = trial.help.as_ref().map(|help| settings.as_written(help));
+    }
     Ok(trials)
 }

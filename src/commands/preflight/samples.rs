@@ -3,31 +3,29 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::Trials;
 use super::fields::Hashes;
-use super::holds::report_values;
-use super::records::each_latest_record;
 use super::slots::{Slot, each_value, values_of_key};
 use super::spelling::{LEAST_VALUES, Spellings};
 use super::versions::Versions;
 use crate::cache::{Page, Scanner, Topology};
-use crate::commands::survey::{LONGEST_KEY, Survey};
+use crate::commands::history::{BlockingEvaluator, History};
+use crate::commands::survey::{LONGEST_KEY, Survey, UNREADABLE_CURE, UNSEEN_CURE, ValueSample};
 use crate::config::Settings;
 use crate::rules::decode::Record;
 use crate::rules::keyspace::{Keyspace, Level, Spared, counted};
 use crate::rules::mapping::{Mappings, Outcome, Rejection};
 use crate::rules::plan::Plan;
-use crate::runtime::history::BlockingEvaluator;
 
 /// SCAN gives keys in no order of their names, so the start of a pass is a fair sample of a huge cache.
 const SCAN_TIME: Duration = Duration::from_secs(3);
+const READ_TIME: Duration = Duration::from_secs(5);
 
 /// What the latest records and a short scan have shown.
-struct Samples<'a> {
-    keyspace: &'a Keyspace,
+#[derive(Default)]
+struct Samples {
     topics: BTreeMap<String, Rejections>,
     /// By rule too, since one wrong rule among several is a mistake.
     in_events: BTreeMap<Slot, BTreeMap<String, Spellings>>,
@@ -52,43 +50,34 @@ pub async fn try_samples(
     topics: &[(String, i32)],
     may_scan: bool,
 ) -> anyhow::Result<()> {
-    let mut samples = Samples {
-        keyspace: mappings.keyspace(),
-        topics: BTreeMap::new(),
-        in_events: BTreeMap::new(),
-        in_cache: BTreeMap::new(),
-        spared: BTreeMap::new(),
-        versions: Versions::default(),
-    };
+    let (keyspace, mut samples) = (mappings.keyspace(), Samples::default());
     if !topics.is_empty() {
-        let mut evaluator = BlockingEvaluator::new(settings, Arc::new(mappings.clone()), Duration::ZERO)?;
-        let (access, group) = (settings.kafka_access()?, settings.kafka.group.as_deref());
-        if let Err(error) =
-            each_latest_record(&access, group, topics, |record| samples.add_record(&mut evaluator, record))
-        {
+        let history = History::open(settings, mappings.clone(), READ_TIME)?;
+        let mut evaluator = BlockingEvaluator::new(settings, history.mappings.clone(), Duration::ZERO)?;
+        if let Err(error) = history.each_recent_record(topics, |it| samples.add_record(keyspace, &mut evaluator, it)) {
             trials.fail("the latest records", error, Level::Warning, "try again when Kafka is well");
         }
     }
     samples.report_rejections(trials);
     let scanner = Scanner::new(Topology::new(settings.redis_access()?), settings.patterns.scan_share);
     if may_scan {
-        samples.scan(trials, &scanner).await;
+        samples.scan(trials, keyspace, &scanner).await;
     }
-    samples.report_spellings(trials);
-    samples.versions.report(trials, samples.keyspace, &scanner.inspector).await;
+    samples.report_spellings(trials, keyspace);
+    samples.versions.report(trials, keyspace, &scanner.inspector).await;
     for (namespace, (count, spared)) in &samples.spared {
-        let what = format!("the keys of {}", samples.keyspace.namespaces()[*namespace].name);
+        let what = format!("the keys of {}", keyspace.namespaces()[*namespace].name);
         let problem = format!("patterns spare {} with an extra colon", counted(*count, "sampled key"));
         trials.fail(what, problem, Level::Error, &spared.cure());
     }
     Ok(())
 }
 
-impl Samples<'_> {
-    fn add_record(&mut self, evaluator: &mut BlockingEvaluator, record: &Record) {
+impl Samples {
+    fn add_record(&mut self, keyspace: &Keyspace, evaluator: &mut BlockingEvaluator, record: &Record) {
         let outcome = evaluator.apply(record, &mut Plan::default(), |rule, plan| {
             self.versions.add_events(plan);
-            each_value(self.keyspace, plan, |slot, value| {
+            each_value(keyspace, plan, |slot, value| {
                 self.in_events.entry(slot).or_default().entry(rule.name().to_owned()).or_default().add(value);
             });
         });
@@ -102,12 +91,12 @@ impl Samples<'_> {
         }
     }
 
-    async fn scan(&mut self, trials: &mut Trials, scanner: &Scanner) {
-        let (keyspace, survey, mut hashes) = (self.keyspace, Survey::new(self.keyspace), Hashes::new(self.keyspace));
+    async fn scan(&mut self, trials: &mut Trials, keyspace: &Keyspace, scanner: &Scanner) {
+        let (survey, mut hashes) = (Survey::new(keyspace), Hashes::new(keyspace));
         // Each primary's pages come on their own.
         let add = RefCell::new(|key: &Vec<u8>| {
             hashes.offer(key);
-            self.add_key(key);
+            self.add_key(keyspace, key);
         });
         let visit = async |page: Page| {
             page.keys.iter().for_each(&mut *add.borrow_mut());
@@ -117,23 +106,22 @@ impl Samples<'_> {
         if let Ok(Err(error)) = tokio::time::timeout(SCAN_TIME, pass).await {
             trials.fail("a sample of the cached keys", error, Level::Warning, "try again when Redis is well");
         }
-        report_values(trials, keyspace, &survey.finish());
+        survey.finish().for_each(|(at, sample)| report_holds(trials, &keyspace.namespaces()[at].name, &sample));
         let add = |slot, value: &[u8]| self.in_cache.entry(slot).or_default().add(value);
         if let Err(error) = hashes.sample(&scanner.inspector, add).await {
             trials.fail("a sample of the cached fields", error, Level::Warning, "give the user +hscan");
         }
     }
 
-    fn add_key(&mut self, key: &[u8]) {
+    fn add_key(&mut self, keyspace: &Keyspace, key: &[u8]) {
         if key.len() > LONGEST_KEY {
             return;
         }
-        self.versions.add_key(self.keyspace, key);
-        if let Some(spared) = self.keyspace.spared(key) {
+        self.versions.add_key(keyspace, key);
+        if let Some(spared) = keyspace.spared(key) {
             self.spared.entry(spared.namespace).or_insert((0, spared)).0 += 1;
         } else {
-            values_of_key(self.keyspace, key)
-                .for_each(|(slot, value)| self.in_cache.entry(slot).or_default().add(value));
+            values_of_key(keyspace, key).for_each(|(slot, value)| self.in_cache.entry(slot).or_default().add(value));
         }
     }
 
@@ -152,10 +140,10 @@ impl Samples<'_> {
         }
     }
 
-    fn report_spellings(&self, trials: &mut Trials) {
+    fn report_spellings(&self, trials: &mut Trials, keyspace: &Keyspace) {
         for (slot @ &(namespace, layout, place), by_rule) in &self.in_events {
             let Some(cached) = self.in_cache.get(slot) else { continue };
-            let namespace = &self.keyspace.namespaces()[namespace];
+            let namespace = &keyspace.namespaces()[namespace];
             let Some(template) = namespace.templates.get(layout).or(namespace.field.as_ref()) else { continue };
             let part = &template.parts[template.placeholders[place].part].name;
             let verdicts =
@@ -170,5 +158,20 @@ impl Samples<'_> {
                 trials.fail(format!("rule {rule}, in {}", namespace.name), problem, Level::Error, help);
             }
         }
+    }
+}
+
+/// Whether `holds` can judge the values that were sampled.
+fn report_holds(trials: &mut Trials, name: &str, sample: &ValueSample) {
+    let (what, read) = (format!("the values of {name} are JSON"), sample.readable + sample.unreadable);
+    if sample.unreadable > 0 {
+        let problem = format!("{} of {} can't be read as JSON", sample.unreadable, counted(read, "sampled value"));
+        trials.fail(what, problem, Level::Error, UNREADABLE_CURE);
+    } else if read > 0 {
+        trials.pass(what);
+    }
+    if sample.readable > 0 {
+        let outcome = sample.unseen_paths().map_or(Ok(()), Err);
+        trials.note(format!("the values of {name} have the paths in `holds`"), outcome, Level::Error, UNSEEN_CURE);
     }
 }

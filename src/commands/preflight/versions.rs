@@ -42,8 +42,7 @@ impl Versions {
 
     /// A scan gives no fields, so those come from events alone.
     pub fn add_key(&mut self, keyspace: &Keyspace, key: &[u8]) {
-        let is_wanted = keyspace.namespaces().iter().any(|namespace| namespace.version.is_some());
-        let Some(index) = is_wanted.then(|| keyspace.owner(key)).flatten() else { return };
+        let Some(index) = keyspace.owner(key) else { return };
         let namespace = &keyspace.namespaces()[index];
         if namespace.version.is_some() && namespace.field.is_none() && str::from_utf8(key).is_ok() {
             let items = &mut self.0.entry(index).or_default().items;

@@ -8,7 +8,6 @@
 mod report;
 mod table;
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
@@ -17,17 +16,15 @@ pub use report::Report;
 
 use super::audit;
 use super::entries::Entries;
-use super::progress::{Progress, progress};
+use super::history::{History, Point, Position};
 use crate::config::Settings;
-use crate::kafka::Metadata;
 use crate::rules::cached::ValueReader;
-use crate::rules::keyspace::{Evictions, KeyList, parse_duration};
+use crate::rules::keyspace::{Evictions, KeyList, Keyspace, parse_duration};
 use crate::rules::mapping::{Mappings, Outcome};
 use crate::rules::operation::Operation;
 use crate::rules::plan::Plan;
 use crate::rules::version::{Effect, Freshness, Stamp};
-use crate::runtime::history::{BlockingEvaluator, Position, each_record, patiently};
-use crate::runtime::replay::{self, Extent, Point, Request};
+use crate::runtime::replay;
 use crate::runtime::thread::block_on;
 use crate::topics::Range;
 use report::{EXAMPLES, Line};
@@ -65,41 +62,35 @@ pub fn verify(settings: &Settings, mappings: &Mappings, options: &Options) -> an
     let [with, without_version] = [with, without].map(|some| Vec::from_iter(some.iter().map(|each| each.name.clone())));
     let namespaces = with.iter().map(|name| (name.clone(), Line::default())).collect();
     let mut report = Report { namespaces, without_version, ..Report::default() };
-    let mappings = Arc::new(mappings.only(&[], &with)?);
+    let mappings = mappings.only(&[], &with)?;
     if with.is_empty() || mappings.rules().is_empty() {
         return Ok(report.finish(started.elapsed()));
     }
 
-    let (dead_letter_topic, patience) = (settings.kafka.dead_letter_topic.as_deref(), options.patience);
-    let request = Request { topics: &[], from: &options.from, to: &Point::Latest, dead_letter_topic, patience };
     let recent_from = (Timestamp::now() - GRACE).as_millisecond();
-    let metadata = settings.metadata()?;
-    let extent = request.resolve(&metadata, &mappings)?;
+    let history = History::open(settings, mappings, options.patience)?;
+    let extent = history.extent(&[], &options.from, &Point::Latest)?;
     report.incomplete = extent.incomplete.iter().map(ToString::to_string).collect();
-    let entries = Entries::open(settings, patience)?;
-    let verifier = Verifier { settings, mappings, options, extent: &extent, recent_from, metadata, entries };
-    verifier.run(&mut report)?;
+    let entries = Entries::open(settings, options.patience)?;
+    Verifier { history, options, ranges: extent.ranges, recent_from, entries }.run(&mut report)?;
     Ok(report.finish(started.elapsed()))
 }
 
 struct Verifier<'a> {
-    settings: &'a Settings,
-    mappings: Arc<Mappings>,
+    history: History<'a>,
     options: &'a Options,
-    extent: &'a Extent,
+    ranges: Vec<Range>,
     /// In epoch milliseconds.
     recent_from: i64,
-    metadata: Metadata,
     entries: Entries,
 }
 
 impl Verifier<'_> {
     fn run(&self, report: &mut Report) -> anyhow::Result<()> {
-        let bar = progress("records read", Some(self.extent.offsets()));
         let (mut table, mut suspects, mut was_split) = (Table::default(), Table::default(), false);
         // Suspects may take half as much again, and what one table adds.
         let most = self.options.memory.as_u64() as usize;
-        let counts = self.each_stamp(&self.extent.ranges, Some(&bar), |namespace, item, stamp, at| {
+        let counts = self.each_stamp(&self.ranges, |namespace, item, stamp, at| {
             if table.size >= most {
                 was_split = true;
                 self.screen(std::mem::take(&mut table), &mut suspects, report)?;
@@ -115,6 +106,10 @@ impl Verifier<'_> {
         self.confirm(suspects, was_split, report)
     }
 
+    fn keyspace(&self) -> &Keyspace {
+        self.history.mappings.keyspace()
+    }
+
     fn is_recent(&self, at: Position) -> bool {
         at.time.is_some_and(|time| time > self.recent_from)
     }
@@ -127,27 +122,25 @@ impl Verifier<'_> {
     fn each_stamp(
         &self,
         ranges: &[Range],
-        bar: Option<&Progress>,
         mut visit: impl FnMut(usize, &[u8], &Stamp, Position) -> anyhow::Result<()>,
     ) -> anyhow::Result<[u64; 3]> {
-        let mut evaluator = BlockingEvaluator::new(self.settings, self.mappings.clone(), self.options.patience)?;
         let mut drain = |plan: &mut Plan, at| {
             plan.take().iter().try_for_each(|(namespace, evictions)| {
                 evictions.stamps.iter().try_for_each(|(item, stamp)| visit(*namespace, item, stamp, at))
             })
         };
         let (mut plan, mut last) = (Plan::default(), Position { range: 0, offset: 0, time: None });
-        let share_a_plan = if self.mappings.multiplies_lists() { 1 } else { PLAN_RECORDS };
-        let [mut read, mut rejected, mut recent] = [0; 3];
-        each_record(self.settings, ranges, self.options.patience, |record, at| {
-            if read % share_a_plan == 0 || (at.range, at.time) != (last.range, last.time) {
+        let share_a_plan = if self.history.mappings.multiplies_lists() { 1 } else { PLAN_RECORDS };
+        let [mut planned, mut rejected, mut recent] = [0; 3];
+        let read = self.history.evaluate(ranges, |evaluator, record, at| {
+            if planned == share_a_plan || (at.range, at.time) != (last.range, last.time) {
                 drain(&mut plan, std::mem::replace(&mut last, at))?;
+                planned = 0;
             }
-            bar.filter(|_| read % 1024 == 0).inspect(|bar| bar.set(read));
-            read += 1;
+            planned += 1;
             recent += u64::from(self.is_recent(at));
             rejected += u64::from(evaluator.apply(record, &mut plan, |_, _| {})? == Outcome::Rejected);
-            Ok(true)
+            Ok(())
         })?;
         drain(&mut plan, last)?;
         Ok([read, rejected, recent])
@@ -155,7 +148,7 @@ impl Verifier<'_> {
 
     /// Shows `visit` each row that has a version to go by, with the judgement of its entry.
     fn judge(&self, namespace: usize, rows: &Rows, mut visit: impl FnMut(usize, Freshness)) -> anyhow::Result<()> {
-        let mut reader = ValueReader::new(&[], self.mappings.keyspace().namespaces()[namespace].version.as_ref());
+        let mut reader = ValueReader::new(&[], self.keyspace().namespaces()[namespace].version.as_ref());
         self.entries.each(&rows.items, |at, stored| {
             let row = &rows.rows[at];
             if !row.is_excused
@@ -167,7 +160,7 @@ impl Verifier<'_> {
     }
 
     fn line<'r>(&self, report: &'r mut Report, namespace: usize) -> &'r mut Line {
-        report.namespaces.entry(self.mappings.keyspace().namespaces()[namespace].name.clone()).or_default()
+        report.namespaces.entry(self.keyspace().namespaces()[namespace].name.clone()).or_default()
     }
 
     /// Counts a table's entries, and keeps those that look stale.
@@ -198,7 +191,7 @@ impl Verifier<'_> {
             self.follow(&mut suspects)?;
         }
         // This comes after the entries were read, so it has every event that they could reflect.
-        self.each_stamp(&self.published_since()?, None, |namespace, item, stamp, _| {
+        self.each_stamp(&self.history.since(&self.ranges)?, |namespace, item, stamp, _| {
             suspects.get(namespace, item).into_iter().for_each(|row| row.is_excused |= stamp.effect != Effect::Written);
             Ok(())
         })?;
@@ -210,12 +203,16 @@ impl Verifier<'_> {
             line.stale += keys.len() as u64;
             line.fixed += if self.options.fix { keys.len() as u64 } else { 0 };
             let examples = keys.iter().take(EXAMPLES - line.examples.len());
-            line.examples.extend(examples.map(|item| audit::masked(self.mappings.keyspace(), namespace, item)));
-            operations.extend(Operation::all(&self.mappings, namespace, Evictions { keys, ..Evictions::default() }));
+            line.examples.extend(examples.map(|item| audit::masked(self.keyspace(), namespace, item)));
+            operations.extend(Operation::all(
+                &self.history.mappings,
+                namespace,
+                Evictions { keys, ..Evictions::default() },
+            ));
         }
         if self.options.fix {
             let options = replay::Options { rate: None, dry_run: false, patience: self.options.patience };
-            block_on(replay::evict(self.settings, operations, options, |_| {}))?;
+            block_on(replay::evict(self.history.settings, operations, options, |_| {}))?;
         }
         Ok(())
     }
@@ -223,8 +220,7 @@ impl Verifier<'_> {
     /// Judges the suspects again, on all their events.
     fn follow(&self, suspects: &mut Table) -> anyhow::Result<()> {
         suspects.namespaces.values_mut().for_each(|rows| rows.rows.fill(Row::default()));
-        let bar = progress("records read again", Some(self.extent.offsets()));
-        self.each_stamp(&self.extent.ranges, Some(&bar), |namespace, item, stamp, at| {
+        self.each_stamp(&self.ranges, |namespace, item, stamp, at| {
             suspects.get(namespace, item).into_iter().for_each(|row| self.note(row, stamp, at));
             Ok(())
         })?;
@@ -234,11 +230,5 @@ impl Verifier<'_> {
             rows.rows.iter_mut().zip(is_stale).for_each(|(row, is_stale)| row.is_excused = !is_stale);
         }
         Ok(())
-    }
-
-    fn published_since(&self) -> anyhow::Result<Vec<Range>> {
-        let (metadata, ranges) = (&self.metadata, self.extent.ranges.iter());
-        let ends = patiently(self.options.patience, || metadata.ends(ranges.clone().map(|range| &range.partition)))?;
-        Ok(ranges.zip(ends).map(|(range, to)| Range { from: range.to, to, ..range.clone() }).collect())
     }
 }

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use indicatif::HumanCount;
 use serde::Serialize;
 
 use crate::rules::keyspace::counted;
-use crate::runtime::terminal::Columns;
+use crate::runtime::terminal::{Table, count};
 
 pub const EXAMPLES: usize = 5;
 
@@ -65,23 +64,19 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let columns = Columns::for_namespaces(self.namespaces.keys(), [11, 11, 9, 10, 9]);
         if !self.namespaces.is_empty() {
-            writeln!(f, "{} records read in {:.1} s", HumanCount(self.records), self.seconds)?;
-            columns.row(f, "namespace", &["checked", "cached", "stale", "unreadable", "fresh"])?;
+            writeln!(f, "{} records read in {:.1} s", count(self.records), self.seconds)?;
         }
+        let mut table = Table::new(1, &["namespace", "checked", "cached", "stale", "unreadable", "fresh"]);
         for (name, line) in &self.namespaces {
             // Rounded down, so that only a namespace with no stale entry shows 100%.
             let per_million = (line.fresh() * 1_000_000).checked_div(line.compared());
             let share = per_million.map_or("-".into(), |share| format!("{}%", share as f64 / 1e4));
-            let count = |count| HumanCount(count).to_string();
-            columns.row(
-                f,
-                name,
-                &[count(line.checked), count(line.cached), count(line.stale), count(line.unreadable), share],
-            )?;
-            line.examples.iter().try_for_each(|example| writeln!(f, "  stale: {example}"))?;
+            table
+                .row(name, [count(line.checked), count(line.cached), count(line.stale), count(line.unreadable), share]);
+            line.examples.iter().for_each(|example| table.row(&format!("  stale: {example}"), []));
         }
+        write!(f, "{table}")?;
         let unnamed = self.namespaces.iter().filter(|(_, line)| line.checked == 0).map(|(name, _)| name.as_str());
         for (what, names) in [
             ("not checked, as they have no `version`", self.without_version.join(", ")),
@@ -103,11 +98,11 @@ impl fmt::Display for Report {
         }
         match (self.total(Line::compared), self.total(|line| line.stale), self.total(|line| line.fixed)) {
             (0, ..) => writeln!(f, "no entry could be compared, so this proves nothing"),
-            (compared, 0, _) => writeln!(f, "ok: none of {} is stale", HumanCount(compared)),
+            (compared, 0, _) => writeln!(f, "ok: none of {} is stale", count(compared)),
             (_, stale, 0) => {
-                writeln!(f, "{} stale: `evictd why KEY` gives the cause, and --fix deletes them", HumanCount(stale))
+                writeln!(f, "{} stale: `evictd why KEY` gives the cause, and --fix deletes them", count(stale))
             }
-            (_, stale, _) => writeln!(f, "{} stale, and now deleted", HumanCount(stale)),
+            (_, stale, _) => writeln!(f, "{} stale, and now deleted", count(stale)),
         }
     }
 }

@@ -1,31 +1,28 @@
 //! Finds the records that reach one key.
 
-use std::sync::Arc;
-
 use memchr::memmem;
 use redis::Value;
 
 use super::Question;
 use super::story::{By, Event, Story};
-use crate::commands::audit::escaped;
 use crate::commands::entries::Entries;
+use crate::commands::history::{History, Position};
 use crate::commands::latest::Latest;
-use crate::commands::progress::Progress;
-use crate::config::Settings;
 use crate::rules::cached::Cached;
 use crate::rules::decode::Record;
-use crate::rules::keyspace::{Evictions, Fit, Pattern, Shape, counted, split_item};
-use crate::rules::mapping::{Mappings, OpenParts};
+use crate::rules::keyspace::{Evictions, Fit, KeySet, Pattern, Shape, counted, split_item};
+use crate::rules::mapping::OpenParts;
 use crate::rules::plan::Plan;
-use crate::runtime::history::{BlockingEvaluator, Position, each_record};
+use crate::runtime::terminal::printable;
 use crate::topics::Range;
 
 /// How many records of each kind are kept, and how many sets are asked about at once.
 const KEPT: usize = 1000;
+const MOST_UNLISTING_BYTES: usize = 32 << 20;
 
 pub struct Search<'a> {
-    pub question: &'a Question<'a>,
-    pub mappings: &'a Arc<Mappings>,
+    pub question: &'a Question,
+    pub history: &'a History<'a>,
     pub ranges: &'a [Range],
     pub commits: Option<&'a [i64]>,
     pub entries: &'a Entries,
@@ -39,15 +36,16 @@ pub struct Clues {
     latest: Latest,
     /// Sets whose members were evicted, which Redis hasn't been asked about yet.
     sets: Vec<(Vec<u8>, Event)>,
+    /// Sets that don't list the key, so that Redis is asked about each once.
+    unlisting: KeySet,
     /// Evictions that may have reached the key, by what it held or by a set that listed it.
     untraced: u64,
 }
 
 impl<'a> Search<'a> {
-    pub fn run(mut self, settings: &Settings, bar: &Progress, story: &mut Story) -> anyhow::Result<()> {
-        let (patience, parts, mut plan) = (self.question.patience, self.telling_parts(), Plan::default());
-        let mut evaluator = BlockingEvaluator::new(settings, self.mappings.clone(), patience)?;
-        each_record(settings, self.ranges, patience, |record, at| {
+    pub fn run(mut self, story: &mut Story) -> anyhow::Result<()> {
+        let (parts, mut plan) = (self.telling_parts(), Plan::default());
+        story.records = self.history.evaluate(self.ranges, |evaluator, record, at| {
             evaluator.apply(record, &mut plan, |rule, plan| {
                 let shares = plan.take();
                 let found =
@@ -56,7 +54,7 @@ impl<'a> Search<'a> {
             })?;
             match evaluator.rejections() {
                 [first, ..] if parts.iter().all(|part| mentions(record, part)) => {
-                    let reason = escaped(first.reason.as_bytes());
+                    let reason = printable(&first.reason);
                     story.rejected.push(self.event(at, &first.rule, By::Rejected, Some(reason)));
                 }
                 rejections => story.other_rejected += u64::from(!rejections.is_empty()),
@@ -67,11 +65,7 @@ impl<'a> Search<'a> {
             if story.events.len().max(story.rejected.len()) >= 2 * KEPT {
                 keep_latest(story);
             }
-            story.records += 1;
-            if story.records.is_multiple_of(1024) {
-                bar.set(story.records);
-            }
-            Ok(true)
+            Ok(())
         })?;
         self.ask_sets(story)?;
         keep_latest(story);
@@ -95,7 +89,7 @@ impl<'a> Search<'a> {
 
     /// The surest way in which one namespace's evictions reach the key.
     fn reach(&mut self, namespace: usize, share: &Evictions, rule: &str, at: Position) -> Option<(By, Option<String>)> {
-        let Question { key, field, .. } = *self.question;
+        let (key, field) = (self.question.key(), self.question.field());
         // Deleting a key takes all its fields.
         let is_ours = |item: &[u8]| [(key, field), (key, None)].contains(&split_item(item));
         if share.keys.iter().any(is_ours) {
@@ -106,25 +100,25 @@ impl<'a> Search<'a> {
             }
             return Some((By::Key, version));
         }
-        if self.mappings.keyspace().namespaces()[namespace].lists_keys {
-            let sets =
-                share.keys.iter().map(|set| (set.to_vec(), self.event(at, rule, By::Member, Some(escaped(set)))));
-            self.clues.sets.append(&mut sets.collect());
+        if self.history.mappings.keyspace().namespaces()[namespace].lists_keys {
+            for set in share.keys.iter().filter(|set| self.clues.unlisting.number_of(set).is_none()) {
+                self.clues.sets.push((set.to_vec(), self.event(at, rule, By::Member, Some(printable(set)))));
+            }
             self.clues.untraced += share.pattern_count() as u64;
             return None;
         }
         let patterns = share.patterns.iter().flat_map(|(shape, all)| all.iter().map(move |values| (shape, values)));
         let fitting = patterns.filter_map(|(shape, values)| {
             let by = self.fit(shape, values)?;
-            Some((by, Some(escaped(Pattern { shape: shape.clone(), values: values.to_vec() }.to_string().as_bytes()))))
+            Some((by, Some(printable(Pattern { shape: shape.clone(), values: values.to_vec() }.to_string()))))
         });
         fitting.min()
     }
 
     fn fit(&mut self, shape: &Shape, values: &[u8]) -> Option<By> {
-        let fields = shape.field().zip(self.question.field);
+        let fields = shape.field().zip(self.question.field());
         let field_fit = fields.map_or(Fit::Yes, |(names, field)| names.fit(shape.split(values).1, field));
-        match (shape.fit(values, self.question.key).min(field_fit), self.entry) {
+        match (shape.fit(values, self.question.key()).min(field_fit), self.entry) {
             (Fit::No, _) => None,
             (Fit::AcrossColon, _) => Some(By::Spared),
             _ if shape.held().is_empty() => Some(By::Pattern),
@@ -140,8 +134,9 @@ impl<'a> Search<'a> {
 
     /// A set may list the key with its prefix or without, and may be sorted or not.
     fn ask_sets(&mut self, story: &mut Story) -> anyhow::Result<()> {
-        let (key, mut sets) = (self.question.key, std::mem::take(&mut self.clues.sets));
-        let bare = key.strip_prefix(self.mappings.keyspace().key_prefix().as_bytes()).filter(|bare| *bare != key);
+        let (key, mut sets) = (self.question.key(), std::mem::take(&mut self.clues.sets));
+        let bare =
+            key.strip_prefix(self.history.mappings.keyspace().key_prefix().as_bytes()).filter(|bare| *bare != key);
         for member in bare.into_iter().chain([key]) {
             for command in ["SISMEMBER", "ZSCORE"] {
                 let questions = Vec::from_iter(sets.iter().map(|(set, _)| vec![set.as_slice(), member]));
@@ -151,26 +146,26 @@ impl<'a> Search<'a> {
                 story.events.extend(sets.extract_if(.., lists_it).map(|(_, event)| event));
             }
         }
+        if self.clues.unlisting.allocated() < MOST_UNLISTING_BYTES {
+            sets.iter().for_each(|(set, _)| _ = self.clues.unlisting.insert(set));
+        }
         Ok(())
     }
 
     /// The text of the key's parts that an event about it should have: not those that a rule leaves open.
     fn telling_parts(&self) -> Vec<&'a [u8]> {
-        let keyspace = self.mappings.keyspace();
-        let Some((namespace, layout, texts)) = keyspace.split(self.question.key) else {
-            return vec![self.question.key];
+        let keyspace = self.history.mappings.keyspace();
+        let Some((namespace, layout, texts)) = keyspace.split(self.question.key()) else {
+            return vec![self.question.key()];
         };
-        let open = self.mappings.open_parts()[namespace].iter().fold(0, |open, more| match *more {
+        let open = self.history.mappings.open_parts()[namespace].iter().fold(0, |open, more| match *more {
             OpenParts::Pattern(u64::MAX) => open,
             OpenParts::Expanded(parts) | OpenParts::Pattern(parts) => open | parts,
         });
         let parts = keyspace.namespaces()[namespace].templates[layout].placeholders.iter().zip(texts);
         let (bound, open): (Vec<_>, Vec<_>) = parts.partition(|(placeholder, _)| open >> placeholder.part & 1 == 0);
-        if bound.is_empty() { open } else { bound }
-            .into_iter()
-            .map(|(_, text)| text)
-            .chain(self.question.field)
-            .collect()
+        let telling = if bound.is_empty() { open } else { bound };
+        telling.into_iter().map(|(_, text)| text).chain(self.question.field()).collect()
     }
 
     fn conclude(&self, story: &mut Story) {
@@ -184,16 +179,14 @@ impl<'a> Search<'a> {
                 Some(Cached::Null) => "null".into(),
                 _ => "no JSON".to_owned(),
             };
-            story.freshness = Some(freshness.name());
-            story
-                .known
-                .push(format!("It holds {own}, and its latest event has {latest}, so it is {}.", freshness.name()));
+            let freshness = story.freshness.insert(freshness.name());
+            story.known.push(format!("It holds {own}, and its latest event has {latest}, so it is {freshness}."));
         }
         if self.clues.untraced > 0 {
-            let evictions = counted(self.clues.untraced, "eviction");
+            let some = counted(self.clues.untraced, "eviction");
             story
                 .inferred
-                .push(format!("{evictions} went by what it held or what listed it then, and may have reached it."));
+                .push(format!("{some} went by what it held or what listed it then, and may have reached it."));
         }
         if story.other_rejected > 0 {
             let records = counted(story.other_rejected, "record");

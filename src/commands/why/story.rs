@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
+use crate::commands::history::time_text;
 use crate::rules::keyspace::counted;
-use crate::runtime::history::time_text;
 
 /// How many records of a list the text shows.
 const SHOWN: usize = 20;
@@ -117,11 +117,8 @@ impl fmt::Display for Story {
             }
             let hidden = events.len().saturating_sub(SHOWN);
             if hidden > 0 {
-                writeln!(
-                    f,
-                    "  ({} left out; narrow the range, or use --json)",
-                    counted(hidden + omitted, "earlier record")
-                )?;
+                let records = counted(hidden + omitted, "earlier record");
+                writeln!(f, "  ({records} left out; narrow the range, or use --json)")?;
             }
             events[hidden..].iter().try_for_each(|event| writeln!(f, "  {event}"))?;
             lines.iter().try_for_each(|line| writeln!(f, "  {line}"))?;

@@ -1,21 +1,18 @@
 //! Bulk eviction: from a stretch of history, or by hand.
 
-mod extent;
-mod point;
 mod summary;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
-pub use extent::{Extent, Request};
-pub use point::Point;
 pub use summary::Summary;
 
 use super::driver::Driver;
 use crate::cache::{self, AllCounts, Evictor, Metered, Pace, Verb};
 use crate::config::Settings;
 use crate::engine::{Engine, Fact, Stream};
+use crate::rules::keyspace::parse_duration;
 use crate::rules::mapping::{Mappings, Outcome};
 use crate::rules::operation::Operation;
 use crate::topics::Range;
@@ -23,12 +20,16 @@ use crate::trouble::Trouble;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, clap::Args)]
 pub struct Options {
-    /// Keys a second.
+    /// Delete at most this many keys a second
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub rate: Option<u32>,
+    /// Delete nothing; show the counts and a sample of the keys
+    #[arg(long)]
     pub dry_run: bool,
-    /// How long trouble with a server is retried.
+    /// How long to retry while a server is in trouble
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = parse_duration)]
     pub patience: Duration,
 }
 
@@ -99,12 +100,8 @@ pub async fn replay(
         Some(Range { partition: at.partition.clone(), from: at.settled.filter(|from| *from < at.end)?, to: at.end })
     });
     let outcomes = driver.intakes[Stream::Replay as usize].outcomes;
-    let summary = Summary::of(&driver.counts, driver.evictor.as_ref(), options.dry_run, driver.origin.elapsed());
-    let summary = Summary {
-        records: Some(outcomes.iter().sum()),
-        rejected: Some(outcomes[Outcome::Rejected as usize]),
-        ..summary
-    };
+    let mut summary = Summary::of(&driver.counts, driver.evictor.as_ref(), options.dry_run, driver.origin.elapsed());
+    (summary.records, summary.rejected) = (Some(outcomes.iter().sum()), Some(outcomes[Outcome::Rejected as usize]));
     Ok(Ending { summary, unsettled: unsettled.collect(), failure })
 }
 

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use indicatif::HumanCount;
 use serde::Serialize;
 
 use crate::cache::{AllCounts, Evictor};
 use crate::rules::keyspace::counted;
-use crate::runtime::terminal::{Columns, Printable};
+use crate::runtime::terminal::{Table, count};
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -63,22 +62,15 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let [Some(records), Some(rejected)] = [self.records, self.rejected].map(|count| count.map(HumanCount)) {
-            writeln!(f, "{records} records read, {rejected} rejected, in {:.1} s", self.seconds)?;
+        if let Some((records, rejected)) = self.records.zip(self.rejected) {
+            writeln!(f, "{} records read, {} rejected, in {:.1} s", count(records), count(rejected), self.seconds)?;
         }
-        let columns = Columns::for_namespaces(self.namespaces.keys(), [14, 14, 10]);
-        if !self.namespaces.is_empty() {
-            columns.row(f, "namespace", &["keys requested", "keys existed", "patterns"])?;
-        }
+        let mut table = Table::new(1, &["namespace", "keys requested", "keys existed", "patterns"]);
         for (name, line) in &self.namespaces {
-            let counts = [Some(line.keys_requested), line.keys_removed, Some(line.patterns)];
-            columns.row(
-                f,
-                name,
-                &counts.map(|count| count.map_or("-".into(), |count| HumanCount(count).to_string())),
-            )?;
-            line.sample.iter().try_for_each(|example| writeln!(f, "  {}", Printable(example)))?;
+            table.row(name, [count(line.keys_requested), count(line.keys_removed), count(line.patterns)]);
+            line.sample.iter().for_each(|example| table.row(&format!("  {example}"), []));
         }
+        write!(f, "{table}")?;
         for (name, line) in self.namespaces.iter().filter(|(_, line)| line.keys_spared > 0) {
             let keys = counted(line.keys_spared, "key");
             if self.records.is_some() && line.keys_spared > 1 {

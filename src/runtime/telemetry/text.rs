@@ -8,7 +8,7 @@ use tracing_subscriber::field::RecordFields;
 use tracing_subscriber::fmt::FormatFields;
 use tracing_subscriber::fmt::format::Writer;
 
-use crate::runtime::terminal::Printable;
+use crate::runtime::terminal::printable;
 use crate::runtime::thread;
 
 /// The one field that keeps its lines, each behind a margin: diagnostics that mark a place in a source file.
@@ -27,8 +27,8 @@ impl<'w> FormatFields<'w> for Fields {
             name => line.push_str(&format!(" {name}={value:?}")),
         });
         line.extend(thread::cache().map(|cache| format!(" cache={cache:?}")));
-        write!(writer, "{}", Printable(line.trim()))?;
-        block.lines().try_for_each(|line| write!(writer, "\n    {}", Printable(line)))
+        write!(writer, "{}", printable(line.trim()))?;
+        block.lines().try_for_each(|line| write!(writer, "\n    {}", printable(line)))
     }
 }
 
@@ -46,13 +46,13 @@ mod tests {
     #[test]
     fn a_value_cannot_start_a_line_or_steer_the_terminal() {
         let key = "a\r\nERROR forged\u{1b}[2J\u{2028}é";
-        let escaped = r"a\r\nERROR forged\u{1b}[2J\u{2028}é";
+        let escaped = r"a\r\nERROR forged\x1b[2J\xe2\x80\xa8é";
         assert_eq!(logged(|| tracing::warn!(%key, "saw {key}")), format!(" WARN saw {escaped} key={escaped}\n"));
     }
 
     #[test]
     fn diagnostics_keep_their_lines_behind_a_margin() {
         let text = logged(|| tracing::error!(diagnostics = %"one\ntwo\u{7}", files = 2, "refused"));
-        assert_eq!(text, "ERROR refused files=2\n    one\n    two\\u{7}\n");
+        assert_eq!(text, "ERROR refused files=2\n    one\n    two\\x07\n");
     }
 }

@@ -4,11 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use indicatif::HumanCount;
 use metrics::Key;
 use serde::{Deserialize, Serialize};
 
-use crate::runtime::terminal::{Columns, Printable};
+use crate::runtime::terminal::{Table, count, printable};
 
 /// With these, the text fits 80 columns by 24 lines.
 const NAME_WIDTH: usize = 30;
@@ -111,10 +110,9 @@ fn row<'a, Row: Default>(rows: &'a mut BTreeMap<String, Row>, name: &str) -> &'a
 
 impl fmt::Display for Overview {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let count = |count: u64| HumanCount(count).to_string();
         match &self.reason {
             None => writeln!(f, "ready")?,
-            Some(reason) => reason.lines().try_for_each(|line| writeln!(f, "NOT READY: {}", Printable(line)))?,
+            Some(reason) => reason.lines().try_for_each(|line| writeln!(f, "NOT READY: {}", printable(line)))?,
         }
         let refused = if self.reload_failed { "; THOSE ON DISK WERE REFUSED" } else { "" };
         writeln!(f, "evictd {}, mappings {}{refused}", shortened(&self.version, 16), shortened(&self.mappings, 16))?;
@@ -123,48 +121,33 @@ impl fmt::Display for Overview {
         writeln!(f, "oldest pending {}; index {index}", seconds(self.oldest_pending_seconds))?;
 
         let topics = self.topics.iter().map(|(name, it)| {
-            let cells =
-                [count(it.lag), it.delay_seconds.map_or("-".into(), seconds), count(it.matched), count(it.rejected)];
-            ([it.lag, it.rejected, it.matched], name, cells)
+            let delay = it.delay_seconds.map_or("-".into(), seconds);
+            ([it.lag, it.rejected, it.matched], name, vec![count(it.lag), delay, count(it.matched), count(it.rejected)])
         });
         let namespaces = self.namespaces.iter().map(|(name, it)| {
             let index = it.index_ready.map_or("-", |is_ready| if is_ready { "ready" } else { "sweeping" });
-            let cells =
-                [count(it.keys_requested), count(it.keys_removed), it.stale.map_or("-".into(), count), index.into()];
+            let cells = vec![count(it.keys_requested), count(it.keys_removed), count(it.stale), index.into()];
             ([it.stale.unwrap_or(0), u64::from(it.index_ready == Some(false)), it.keys_requested], name, cells)
         });
-        let rules = self
-            .shadow_rules
-            .iter()
-            .map(|(name, it)| ([it.cached, it.absent, 0], name, [it.cached, it.absent].map(count)));
+        let rules = self.shadow_rules.iter();
+        let rules = rules.map(|(name, it)| ([it.cached, it.absent, 0], name, vec![count(it.cached), count(it.absent)]));
         let room = ALL_ROWS - self.topics.len().min(TOPIC_ROWS) - self.shadow_rules.len().min(SHADOW_ROWS);
-        table(f, "topic", ["lag", "delay", "matched", "rejected"], topics.collect(), TOPIC_ROWS)?;
-        table(f, "namespace", ["requested", "removed", "stale", "index"], namespaces.collect(), room)?;
-        table(f, "shadow rule", ["would remove", "absent"], rules.collect(), SHADOW_ROWS)
+        f.write_str(&worst(&["topic", "lag", "delay", "matched", "rejected"], topics.collect(), TOPIC_ROWS))?;
+        f.write_str(&worst(&["namespace", "requested", "removed", "stale", "index"], namespaces.collect(), room))?;
+        f.write_str(&worst(&["shadow rule", "would remove", "absent"], rules.collect(), SHADOW_ROWS))
     }
 }
 
-/// Each row starts with its claim to one of the `room` lines.
-fn table<const COLUMNS: usize>(
-    f: &mut fmt::Formatter<'_>,
-    title: &str,
-    headings: [&str; COLUMNS],
-    mut rows: Vec<([u64; 3], &String, [String; COLUMNS])>,
-    room: usize,
-) -> fmt::Result {
+/// A table of `room` rows at most. Each starts with its claim to a place.
+fn worst(headings: &[&str], mut rows: Vec<([u64; 3], &String, Vec<String>)>, room: usize) -> String {
     if rows.is_empty() {
-        return Ok(());
+        return String::new();
     }
     rows.sort_by_key(|(claim, ..)| Reverse(*claim));
     let hidden = if rows.len() > room { rows.split_off(room - 1).len() } else { 0 };
-    let rows = rows.into_iter().map(|(_, name, cells)| (name.as_str(), cells));
-    let lines = Vec::from_iter([(title, headings.map(String::from))].into_iter().chain(rows));
-    let widths = std::array::from_fn(|at| lines.iter().map(|(_, cells)| cells[at].len()).fold(8, usize::max));
-    writeln!(f)?;
-    for (name, cells) in &lines {
-        Columns(NAME_WIDTH, widths).row(f, &shortened(name, NAME_WIDTH), cells)?;
-    }
-    if hidden > 0 { writeln!(f, "and {hidden} more, in the JSON") } else { Ok(()) }
+    let mut table = Table::new(1, headings);
+    rows.into_iter().for_each(|(_, name, cells)| table.row(&shortened(name, NAME_WIDTH), cells));
+    if hidden > 0 { format!("\n{table}and {hidden} more, in the JSON\n") } else { format!("\n{table}") }
 }
 
 fn seconds(seconds: f64) -> String {
@@ -173,7 +156,7 @@ fn seconds(seconds: f64) -> String {
 
 /// Long names tend to differ at their ends, so the middle is what goes.
 fn shortened(text: &str, width: usize) -> String {
-    let mut letters = Vec::from_iter(Printable(text).to_string().chars());
+    let mut letters = Vec::from_iter(printable(text).chars());
     if letters.len() > width {
         letters.splice(width / 3..=letters.len() - (width - width / 3), ['…']);
     }
@@ -207,10 +190,7 @@ mod tests {
         let text = Overview::new(None, &samples).to_string();
         assert!(text.lines().count() < 24 && text.lines().all(|line| line.chars().count() <= 80), "{text}");
         let after = |heading| text.lines().skip_while(|line| !line.starts_with(heading)).nth(1).unwrap();
-        assert!(
-            after("topic").contains("column-999 ") && after("namespace").starts_with(r"worst\u{1b}[2J\n"),
-            "{text}"
-        );
+        assert!(after("topic").contains("column-999 ") && after("namespace").starts_with(r"worst\x1b[2J\n"), "{text}");
         assert!(text.contains("and 996 more"), "{text}");
     }
 

@@ -6,9 +6,8 @@ use anyhow::Context;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 
-use super::reload::Reloads;
 use super::status::Status;
-use super::{CacheThread, Order, Workload};
+use super::{CacheThread, Order, Workload, reload};
 use crate::cache::AllCounts;
 use crate::config::{self, Settings};
 use crate::rules::mapping::Mappings;
@@ -29,7 +28,7 @@ pub async fn run(settings: Settings, shutdown: impl Future<Output = ()>) -> anyh
     // All are tried now, so that no reload can bring a mistake in the settings to light.
     let caches = settings.cache_names().map(|name| Arc::new(settings.for_cache(name)));
     let caches = caches.map(|cache| Ok((cache.redis_access()?, cache))).collect::<anyhow::Result<Vec<_>>>()?;
-    let mut reloads = Reloads::watch(&settings)?;
+    let (_watcher, mut reloads) = reload::watch(&settings)?;
     let (mappings, address) = (config::load_mappings_to_run(&settings)?, settings.http.listen);
     let listener = TcpListener::bind(address).await;
     let listener =
@@ -58,7 +57,7 @@ pub async fn run(settings: Settings, shutdown: impl Future<Output = ()>) -> anyh
             biased;
             () = &mut shutdown => break Ok(()),
             Some(ending) = endings.recv() => break ending,
-            loaded = reloads.next() => process.reload(loaded),
+            Some(loaded) = reloads.recv() => process.reload(loaded),
         }
     };
     process.orders.iter().for_each(|(_, orders)| _ = orders.send_replace(Order::Stop));

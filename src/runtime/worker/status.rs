@@ -11,13 +11,14 @@ use serde_json::json;
 use super::Overview;
 use crate::cache::{AllCounts, LiveIndex};
 use crate::rules::mapping::Mappings;
-use crate::runtime::http::Page;
+use crate::runtime::http::{self, Page};
 use crate::runtime::{telemetry, thread};
 use crate::task::blocking;
 use crate::topics::Partition;
 
 /// The worker's loop waits for no server, so only a fault of its own keeps it from turning.
 const HEALTH_PATIENCE: Duration = Duration::from_secs(90);
+const TEXT: &str = "text/plain; charset=utf-8";
 
 /// How one cache's worker stands.
 pub struct Snapshot {
@@ -94,8 +95,8 @@ impl Status {
 
     pub async fn page(self: Arc<Self>, path: String) -> Page {
         let probe = |failure: Option<&str>| match failure {
-            Some(reason) => Page::text(StatusCode::SERVICE_UNAVAILABLE, reason),
-            None => Page::text(StatusCode::OK, "ok"),
+            Some(reason) => http::page(StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("{reason}\n")),
+            None => http::page(StatusCode::OK, TEXT, "ok\n".into()),
         };
         let state = self.state();
         if let Some(cache) = state.caches_in_use.iter().find(|cache| path.strip_prefix("/readyz/") == Some(cache)) {
@@ -108,9 +109,9 @@ impl Status {
             }
             "/readyz" => probe(self.unready().as_deref()),
             "/metrics" => self.measured("text/plain; version=0.0.4", |_| telemetry::metrics::render()).await,
-            "/" => self.measured("text/plain; charset=utf-8", |status| status.overview().to_string()).await,
+            "/" => self.measured(TEXT, |status| status.overview().to_string()).await,
             "/status" => self.measured("application/json", |status| format!("{}\n", json!(status.overview()))).await,
-            _ => Page::text(StatusCode::NOT_FOUND, "there is no such page"),
+            _ => http::page(StatusCode::NOT_FOUND, TEXT, "there is no such page\n".into()),
         }
     }
 
@@ -122,7 +123,7 @@ impl Status {
             self.measure();
             render(&self)
         };
-        Page { status: StatusCode::OK, content_type, body: blocking(render).await }
+        http::page(StatusCode::OK, content_type, blocking(render).await)
     }
 
     fn overview(&self) -> Overview {

@@ -12,12 +12,11 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 
 use super::key::name_and_value;
+use crate::commands::history::{History, Point, time_text};
 use crate::config::{self, Settings};
 use crate::rules::decode::{Events, Record, array_items};
 use crate::rules::keyspace::{counted, suggest_or_list};
 use crate::rules::mapping::{Explainer, Mappings};
-use crate::runtime::history::{each_record, time_text};
-use crate::runtime::replay::{Point, Request};
 use session::{Origin, Session};
 
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -57,14 +56,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
-    let mappings = Arc::new(load_despite_tests(settings)?);
+    let mappings = load_despite_tests(settings)?;
     if mappings.rules_reading(&args.topic).next().is_none() {
         let hint = suggest_or_list(&args.topic, mappings.subscriptions().iter().map(String::as_str));
         tracing::warn!("no rule reads the topic `{}`; {hint}", args.topic);
     }
     match &args.from {
         Some(from) => explain_history(&args, from, settings, mappings),
-        None => explain_input(&args, mappings),
+        None => explain_input(&args, Arc::new(mappings)),
     }
 }
 
@@ -81,18 +80,13 @@ fn load_despite_tests(settings: &Settings) -> anyhow::Result<Mappings> {
 }
 
 /// It joins no group, and Redis is never contacted.
-fn explain_history(
-    args: &Args,
-    from: &Point,
-    settings: &Settings,
-    mappings: Arc<Mappings>,
-) -> anyhow::Result<ExitCode> {
+fn explain_history(args: &Args, from: &Point, settings: &Settings, mappings: Mappings) -> anyhow::Result<ExitCode> {
     let (topics, to) = (std::slice::from_ref(&args.topic), args.to.as_ref().unwrap_or(&Point::Latest));
-    let request = Request { topics, from, to, dead_letter_topic: None, patience: PATIENCE };
-    let ranges = request.resolve(&settings.metadata()?, &mappings)?.ranges;
-    let mut session = Session::new(Explainer::new(mappings), settings.registry()?, args.json);
+    let history = History::open(settings, mappings, PATIENCE)?;
+    let ranges = history.extent(topics, from, to)?.ranges;
+    let mut session = Session::new(Explainer::new(history.mappings.clone()), settings.registry()?, args.json);
     let mut left = args.limit.unwrap_or(u64::MAX);
-    each_record(settings, &ranges, PATIENCE, |record, at| {
+    history.read(&ranges, |record, at| {
         if left > 0 {
             left -= 1;
             let (partition, time) = (ranges[at.range].partition.number, at.time.and_then(time_text));

@@ -8,11 +8,11 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::commands::cli::exit;
+use crate::commands::history::Schemas;
 use crate::registry::Registry;
 use crate::rules::decode::Record;
 use crate::rules::mapping::{Explainer, Explanation, Outcome};
-use crate::runtime::history::Schemas;
-use crate::runtime::terminal::Printable;
+use crate::runtime::terminal::printable;
 
 /// Where a record came from.
 #[derive(Serialize)]
@@ -56,14 +56,8 @@ pub struct Session {
 
 impl Session {
     pub fn new(explainer: Explainer, registry: Option<Registry>, json: bool) -> Self {
-        Self {
-            explainer,
-            schemas: Schemas::new(registry, Duration::ZERO),
-            json,
-            out: BufWriter::with_capacity(64 << 10, io::stdout().lock()),
-            counts: [0; 3],
-            shadowed: 0,
-        }
+        let out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+        Self { explainer, schemas: Schemas::new(registry, Duration::ZERO), json, out, counts: [0; 3], shadowed: 0 }
     }
 
     /// Prints what the record would evict, after fetching any schema that it needs.
@@ -99,7 +93,7 @@ impl Session {
                 for text in texts {
                     let version =
                         share.versions.get(text).map(|version| format!(", version {version}")).unwrap_or_default();
-                    writeln!(self.out, "  {kind}  {}  ({rule} {}{version}{fate})", Printable(text), share.rule)?;
+                    writeln!(self.out, "  {kind}  {}  ({rule} {}{version}{fate})", printable(text), share.rule)?;
                 }
             }
         }

@@ -1,78 +1,16 @@
-//! Reads past records for a command, outside any group. Unlike the worker, it may block on every server.
+//! Applies the rules for a command, which can wait for the Schema Registry as the worker can't.
 
-use std::fmt::Display;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
-use jiff::Timestamp;
+use anyhow::Context;
 
 use crate::config::Settings;
-use crate::kafka::read_ranges;
 use crate::registry::Registry;
 use crate::rules::decode::{Record, RegistrySchema, SchemaId};
 use crate::rules::mapping::{Evaluator, Mappings, Outcome, Rejection, Route, Rule, Verdict};
 use crate::rules::plan::Plan;
-use crate::topics::Range;
-use crate::trouble::Trouble;
-
-const RETRY_AFTER: Duration = Duration::from_secs(1);
-
-/// Tries again until it has failed for this long.
-pub fn patiently<T, E: Display>(patience: Duration, mut ask: impl FnMut() -> Result<T, E>) -> anyhow::Result<T> {
-    let (started, mut trouble) = (Instant::now(), Trouble::new("trying again", "that has worked now"));
-    loop {
-        match ask() {
-            Err(error) if patience.is_zero() => bail!("{error}"),
-            Err(error) if started.elapsed() >= patience => bail!("{error} (tried for {patience:?})"),
-            Err(error) => trouble.report(Some(error)),
-            Ok(answer) => {
-                trouble.report(None::<E>);
-                return Ok(answer);
-            }
-        }
-        std::thread::sleep(RETRY_AFTER);
-    }
-}
-
-/// Where and when a record was written.
-#[derive(Clone, Copy, Debug)]
-pub struct Position {
-    /// An index into the ranges that are being read.
-    pub range: usize,
-    pub offset: i64,
-    /// In epoch milliseconds.
-    pub time: Option<i64>,
-}
-
-/// As commands print a time.
-pub fn time_text(millis: i64) -> Option<String> {
-    Timestamp::from_millisecond(millis).ok().map(|time| format!("{time:.3}"))
-}
-
-/// Shows `visit` the records of an [`Extent`](super::replay::Extent)'s ranges until it returns false. Each partition's
-/// come in order, but partitions take turns as they arrive.
-pub fn each_record(
-    settings: &Settings,
-    ranges: &[Range],
-    patience: Duration,
-    mut visit: impl FnMut(&Record, Position) -> anyhow::Result<bool>,
-) -> anyhow::Result<()> {
-    let (mut range, mut outcome) = (0, Ok(true));
-    read_ranges(&settings.kafka_access()?, settings.kafka.group.as_deref(), ranges, patience, |delivery| {
-        if let Ok(true) = outcome {
-            let (topic, number) = (delivery.topic(), delivery.partition());
-            let order = |range: &Range| (&*range.partition.topic, range.partition.number).cmp(&(topic, number));
-            if order(&ranges[range]).is_ne() {
-                range = ranges.binary_search_by(order).expect("the ranges are sorted, and only they are fetched");
-            }
-            let record = Record { topic, key: delivery.key(), value: delivery.value(), headers: &delivery.headers() };
-            outcome = visit(&record, Position { range, offset: delivery.offset(), time: delivery.timestamp() });
-        }
-        matches!(outcome, Ok(true))
-    })?;
-    outcome.map(drop)
-}
+use crate::trouble::patiently;
 
 /// Fetches schemas as records turn out to need them.
 pub struct Schemas {
@@ -121,11 +59,8 @@ pub struct BlockingEvaluator {
 impl BlockingEvaluator {
     pub fn new(settings: &Settings, mappings: Arc<Mappings>, patience: Duration) -> anyhow::Result<Self> {
         let registry = if mappings.needs_registry() { settings.registry()? } else { None };
-        Ok(Self {
-            evaluator: Evaluator::new(mappings),
-            routes: Default::default(),
-            schemas: Schemas::new(registry, patience),
-        })
+        let schemas = Schemas::new(registry, patience);
+        Ok(Self { evaluator: Evaluator::new(mappings), routes: Default::default(), schemas })
     }
 
     /// Why the last record was rejected.

@@ -1,12 +1,13 @@
 //! A row for each key layout.
 
-use super::{KeyPrefix, evicting_rules};
+use crate::clients::{KeyPrefix, evicting_rules};
 use crate::rules::keyspace::{Class, Template, format_duration};
 use crate::rules::mapping::Mappings;
+use crate::runtime::terminal::Table;
 
 pub fn table(mappings: &Mappings, prefixes: &[KeyPrefix]) -> String {
     let keyspace = mappings.keyspace();
-    let mut rows = vec![["NAMESPACE", "KEY", "TTL", "CLASS", "EVICTED BY"].map(str::to_owned)];
+    let mut table = Table::new(5, &["NAMESPACE", "KEY", "TTL", "CLASS", "EVICTED BY"]);
     for (namespace, rules) in keyspace.namespaces().iter().zip(evicting_rules(mappings)) {
         let mut prefixes = prefixes.iter().filter(|prefix| namespace.lives_in(&prefix.cache));
         let Some(first) = prefixes.next() else { continue };
@@ -21,20 +22,11 @@ pub fn table(mappings: &Mappings, prefixes: &[KeyPrefix]) -> String {
         let rules = if rules.is_empty() { "-".to_owned() } else { rules.join(", ") };
         let field = namespace.field.as_ref().map(|field| format!(" field {}", field.source)).unwrap_or_default();
         let key = |prefix: &KeyPrefix, layout: &Template| format!("{}{}{field}", prefix.text, layout.source);
-        let more = |label: &str, key: String| [&format!("  {label}"), &*key, "", "", ""].map(str::to_owned);
         let (current, older) = (&namespace.templates[0], &namespace.templates[1..]);
-        rows.push([namespace.name.clone(), key(first, current), ttl, class, rules]);
-        rows.extend(older.iter().map(|layout| more("older layout", key(first, layout))));
+        table.row(&namespace.name, [key(first, current), ttl, class, rules]);
+        older.iter().for_each(|layout| table.row("  older layout", [key(first, layout)]));
         let elsewhere = prefixes.filter(|prefix| prefix.text != first.text);
-        rows.extend(elsewhere.map(|prefix| more(&format!("in {}", prefix.cache), key(prefix, current))));
+        elsewhere.for_each(|prefix| table.row(&format!("  in {}", prefix.cache), [key(prefix, current)]));
     }
-    let widths: [usize; 5] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default().min(u16::MAX.into())
-    });
-    let line = |row: &[String; 5]| {
-        let cells =
-            row.iter().zip(widths).map(|(cell, width)| format!("{:width$}  ", cell.replace(char::is_control, "?")));
-        cells.collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    table.to_string()
 }

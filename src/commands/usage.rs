@@ -9,3 +9,7 @@ impl BadUsage {
         Self(mistake.to_string())
     }
 }
+
+pub fn refuse<T>(mistake: impl ToString) -> anyhow::Result<T> {
+    Err(BadUsage::of(mistake).into())
+}

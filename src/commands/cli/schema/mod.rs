@@ -1,9 +1,11 @@
 //! `evictd schema`: the key schema, for people and for services.
 
+mod table;
+
 use std::process::ExitCode;
 
-use super::BadUsage;
-use super::caches::CacheFlag;
+use super::caches::ReportFlags;
+use super::refuse;
 use crate::clients::{self, JavaOptions, KeyPrefix};
 use crate::config::{self, Settings};
 
@@ -15,13 +17,10 @@ use crate::config::{self, Settings};
   evictd schema --format java --package com.acme.cache > EvictdCache.java")]
 pub struct Args {
     /// What to print
-    #[arg(long, value_enum, default_value = "table", ignore_case = true)]
+    #[arg(long, value_enum, default_value = "table", ignore_case = true, conflicts_with = "json")]
     format: Format,
-    /// The same as --format json
-    #[arg(long, conflicts_with = "format")]
-    json: bool,
     #[command(flatten)]
-    caches: CacheFlag,
+    report: ReportFlags,
     /// The Java client's package [default: cache]
     #[arg(long, value_name = "NAME", value_parser = package)]
     package: Option<String>,
@@ -51,14 +50,14 @@ fn package(name: &str) -> Result<String, &'static str> {
 
 pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     if args.format != Format::Java && (args.package.is_some() || args.no_spring) {
-        return Err(BadUsage("--package and --no-spring go with --format java".to_owned()).into());
+        return refuse("--package and --no-spring go with --format java");
     }
     let mappings = config::load_mappings(settings)?;
-    let caches = args.caches.choose(settings, &mappings)?.into_iter();
+    let caches = args.report.choose(settings, &mappings)?.into_iter();
     let prefixes =
         Vec::from_iter(caches.map(|cache| KeyPrefix { cache: cache.name, text: cache.settings.redis.key_prefix }));
-    match if args.json { Format::Json } else { args.format } {
-        Format::Table => print!("{}", clients::table(&mappings, &prefixes)),
+    match if args.report.json { Format::Json } else { args.format } {
+        Format::Table => print!("{}", table::table(&mappings, &prefixes)),
         Format::Json => println!("{:#}", clients::json(&mappings, &prefixes)),
         Format::Python => print!("{}", clients::python(&mappings, &prefixes)?),
         Format::Typescript => print!("{}", clients::typescript(&mappings, &prefixes)?),

@@ -1,32 +1,15 @@
 //! Turns `--from` and `--to` into offsets, before anything is deleted.
 
-use std::time::Duration;
-
+use anyhow::bail;
 use jiff::Timestamp;
 
-use super::Point;
+use super::{History, Point, partitions_of};
+use crate::commands::usage::refuse;
 use crate::engine::horizon;
-use crate::kafka::Metadata;
 use crate::rules::keyspace::suggest;
-use crate::rules::mapping::Mappings;
-use crate::runtime::history::patiently;
 use crate::runtime::subscriptions::describe_topics;
-use crate::runtime::usage::BadUsage;
 use crate::topics::{Bounds, Partition, Range, Search, TopicState};
-
-fn refuse<T>(reason: String) -> anyhow::Result<T> {
-    Err(BadUsage(reason).into())
-}
-
-pub struct Request<'a> {
-    /// None means all that the rules read.
-    pub topics: &'a [String],
-    pub from: &'a Point,
-    pub to: &'a Point,
-    pub dead_letter_topic: Option<&'a str>,
-    /// How long Kafka may fail to answer.
-    pub patience: Duration,
-}
+use crate::trouble::patiently;
 
 pub struct Extent {
     /// Sorted by topic and partition.
@@ -37,47 +20,45 @@ pub struct Extent {
     pub to_time: Option<Timestamp>,
 }
 
-impl Request<'_> {
-    /// Blocks.
-    pub fn resolve(&self, metadata: &Metadata, mappings: &Mappings) -> anyhow::Result<Extent> {
+impl History<'_> {
+    /// No `topics` means all that the rules read.
+    pub fn extent(&self, topics: &[String], first: &Point, last: &Point) -> anyhow::Result<Extent> {
         let now = Timestamp::now();
-        let (from_time, to_time) = (time_of(self.from, now), time_of(self.to, now));
+        let (from_time, to_time) = (time_of(first, now), time_of(last, now));
         if let Some((from, to)) = from_time.zip(to_time).filter(|(from, to)| from > to) {
             return refuse(format!("the range runs backwards: --from is {from:.0} and --to is {to:.0}; swap them"));
         }
         if let Some(from) = from_time.filter(|from| *from > now) {
             tracing::warn!("--from is in the future ({from:.0}); a time with no zone is UTC");
         }
-        let mut partitions = self.partitions(metadata, mappings)?;
-        check_offsets(self.from, &partitions)?;
-        check_offsets(self.to, &partitions)?;
-        if matches!(self.from, Point::Offsets(_)) {
-            partitions.retain(|partition| given_offset(self.from, partition).is_some());
+        let mut partitions = self.partitions(topics)?;
+        check_offsets(first, &partitions)?;
+        check_offsets(last, &partitions)?;
+        if matches!(first, Point::Offsets(_)) {
+            partitions.retain(|partition| given_offset(first, partition).is_some());
         }
         let locate = |point: &Point, time: Option<Timestamp>| {
             let searches = Vec::from_iter(partitions.iter().map(|partition| {
                 let time = match point {
-                    Point::Ttl => horizon(mappings, &partition.topic, now.as_millisecond()),
+                    Point::Ttl => horizon(&self.mappings, &partition.topic, now.as_millisecond()),
                     _ => time.map_or(0, Timestamp::as_millisecond),
                 };
                 Search { partition: partition.clone(), time, needed: None }
             }));
-            patiently(self.patience, || metadata.bounds(&searches))
+            patiently(self.patience, || self.metadata.bounds(&searches))
         };
-        let (starts, ends) = (locate(self.from, from_time)?, locate(self.to, to_time)?);
+        let (starts, ends) = (locate(first, from_time)?, locate(last, to_time)?);
         let mut extent = Extent { ranges: Vec::new(), incomplete: Vec::new(), from_time, to_time };
         for ((partition, start), end) in partitions.into_iter().zip(starts).zip(ends) {
-            let (from, to) = (
-                offset_of(self.from, &partition, start, start.start()),
-                offset_of(self.to, &partition, end, end.at_time),
-            );
+            let from = offset_of(first, &partition, start, start.start());
+            let to = offset_of(last, &partition, end, end.at_time);
             if from > end.end {
                 return refuse(format!("--from is past the end of {partition}, which is offset {}", end.end));
             }
             if from > to && from_time.zip(to_time).is_none() {
                 return refuse(format!("the range runs backwards in {partition}: from offset {from} to {to}"));
             }
-            let is_incomplete = match self.from {
+            let is_incomplete = match first {
                 Point::Earliest | Point::Latest => false,
                 Point::Offsets(_) => from < start.low,
                 Point::Ttl | Point::Age(_) | Point::Time(_) => {
@@ -91,23 +72,23 @@ impl Request<'_> {
         Ok(extent)
     }
 
-    fn partitions(&self, metadata: &Metadata, mappings: &Mappings) -> anyhow::Result<Vec<Partition>> {
-        let known = patiently(self.patience, || describe_topics(metadata, mappings, self.dead_letter_topic))?;
-        if let Some(topic) = self.topics.iter().find(|topic| !known.contains_key(*topic)) {
+    fn partitions(&self, topics: &[String]) -> anyhow::Result<Vec<Partition>> {
+        // A regex doesn't reach the dead letters, unless they are asked for by name.
+        let letters = self.settings.kafka.dead_letter_topic.as_ref().filter(|topic| !topics.contains(topic));
+        let describe = || describe_topics(&self.metadata, &self.mappings, letters.map(String::as_str));
+        let known = patiently(self.patience, describe)?;
+        if let Some(topic) = topics.iter().find(|topic| !known.contains_key(*topic)) {
             let hint = suggest(topic, known.keys().map(String::as_str)).map(|near| format!("; did you mean {near}?"));
             return refuse(format!("no rule reads an existing topic named {topic:?}{}", hint.unwrap_or_default()));
         }
         let mut partitions = Vec::new();
-        for (topic, state) in known.iter().filter(|(topic, _)| self.topics.is_empty() || self.topics.contains(topic)) {
+        for (topic, state) in known.iter().filter(|(topic, _)| topics.is_empty() || topics.contains(topic)) {
             match state {
-                TopicState::Found(found) if found.may_read => {
-                    partitions
-                        .extend((0..found.partitions).map(|number| Partition { topic: topic.as_str().into(), number }));
-                }
-                TopicState::Found(_) => anyhow::bail!("Kafka: this user may not read topic {topic}"),
-                TopicState::Missing if self.topics.is_empty() => tracing::warn!(topic, "this topic doesn't exist"),
+                TopicState::Found(found) if found.may_read => partitions.extend(partitions_of(topic, found.partitions)),
+                TopicState::Found(_) => bail!("Kafka: this user may not read topic {topic}"),
+                TopicState::Missing if topics.is_empty() => tracing::warn!(topic, "this topic doesn't exist"),
                 TopicState::Missing => return refuse(format!("topic {topic} doesn't exist in Kafka")),
-                TopicState::Unavailable(cause) => anyhow::bail!("Kafka: topic {topic} can't be read: {cause}"),
+                TopicState::Unavailable(cause) => bail!("Kafka: topic {topic} can't be read: {cause}"),
             }
         }
         anyhow::ensure!(!partitions.is_empty(), "none of the topics that the rules read exists in Kafka");
@@ -143,7 +124,7 @@ fn check_offsets(point: &Point, partitions: &[Partition]) -> anyhow::Result<()> 
     let mut seen = std::collections::BTreeSet::new();
     for given in offsets {
         let Some(topic) = given.topic.as_deref().or(only_topic) else {
-            return refuse("offsets differ between topics: name one topic, or write TOPIC:PARTITION:OFFSET".into());
+            return refuse("offsets differ between topics: name one topic, or write TOPIC:PARTITION:OFFSET");
         };
         let partition = Partition { topic: topic.into(), number: given.partition };
         if partitions.binary_search(&partition).is_err() {
@@ -157,10 +138,6 @@ fn check_offsets(point: &Point, partitions: &[Partition]) -> anyhow::Result<()> 
 }
 
 impl Extent {
-    pub fn offsets(&self) -> u64 {
-        self.ranges.iter().map(|range| range.to.abs_diff(range.from)).sum()
-    }
-
     /// Says on stderr what will be read.
     pub fn announce(&self) {
         let [from, to] = [self.from_time, self.to_time].map(|time| time.map(|time| format!("{time:.0}")));
