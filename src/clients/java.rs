@@ -2,22 +2,20 @@
 
 use super::function::{Conversion, Gives, KeyFunction, KeyPrefix, Takes, Unspellable, in_whole_units, key_functions};
 use super::reach::KeyTest;
-use super::source::{Names, fill, needed_helpers, split_imports, used_words};
+use super::source::{Names, fill, split_imports};
 use crate::rules::keyspace::{Algorithm, Filter};
 use crate::rules::lease;
 use crate::rules::mapping::Mappings;
 
 const OUTER: &str = include_str!("java/EvictdCache.java");
-const NESTED: [&str; 4] = [
+const NESTED: [&str; 5] = [
     include_str!("java/Key.java"),
     include_str!("java/Loader.java"),
     include_str!("java/Namespace.java"),
     include_str!("java/Leases.java"),
+    include_str!("java/Parts.java"),
 ];
 const SPRING: &str = include_str!("java/SpringCacheManager.java");
-const HELPERS: &str = include_str!("java/Parts.java");
-/// What the key methods may name.
-const IMPORTS: [&str; 1] = ["import java.time.temporal.Temporal;"];
 const LINE_WIDTH: usize = 100;
 const KEYWORDS: &str = "_ abstract assert boolean break byte case catch char class const continue default do double \
     else enum extends false final finally float for goto if implements import instanceof int interface long native new \
@@ -43,7 +41,7 @@ pub fn is_java_package(name: &str) -> bool {
 
 pub fn java(mappings: &Mappings, prefixes: &[KeyPrefix], options: &JavaOptions) -> Result<String, Unspellable> {
     let (mut constant_names, mut method_names) = (Names::new("DEFAULT_TIMEOUT"), Names::new(""));
-    let (mut constants, mut methods, mut needs) = (String::new(), String::new(), "Parts".to_owned());
+    let (mut constants, mut methods) = (String::new(), String::new());
     for function in key_functions(mappings, prefixes) {
         function.check("Java", &["EST", "HST", "MST", "ROC", "Factory"])?;
         let name = method_names.camel(&format!("{} {}", function.stem(), function.suffix()), "namespace");
@@ -55,26 +53,20 @@ pub fn java(mappings: &Mappings, prefixes: &[KeyPrefix], options: &JavaOptions) 
                 spell = format!("{constant}.key");
             }
         }
-        methods += &key_method(&name, &spell, &function, &mut needs);
-        methods += &layout_method(&name, &function, &mut needs);
+        methods += &key_method(&name, &spell, &function);
+        methods += &layout_method(&name, &function);
     }
-    let nested = NESTED.into_iter().chain(options.spring.then_some(SPRING));
-    let (mut imports, mut classes): (Vec<_>, Vec<_>) = nested.map(split_imports).unzip();
-    let [(outer_imports, outer), (helper_imports, helpers)] = [OUTER, HELPERS].map(split_imports);
-    let (start, members) = helpers.trim_end_matches("\n}").split_once("{\n").expect("it is a class");
-    classes.push(format!("{start}{{\n{}\n}}", needed_helpers(members, "\n\n", &needs)));
-    imports.extend([outer_imports, helper_imports, IMPORTS.to_vec()]);
-
-    let classes: Vec<String> = classes.iter().map(|class| as_nested(class)).collect();
-    let body = fill(&outer, &[("  // evictd: classes", &classes.join("\n\n"))]);
-    let used = used_words(&[&body, &needs]);
+    let files = [OUTER].into_iter().chain(NESTED).chain(options.spring.then_some(SPRING));
+    let (imports, classes): (Vec<_>, Vec<_>) = files.map(split_imports).unzip();
     let mut imports: Vec<&str> = imports.concat().iter().filter_map(|line| line.strip_prefix("import ")).collect();
-    imports.retain(|path| path.trim_end_matches(';').rsplit('.').next().is_some_and(|name| used.contains(name)));
+    imports.extend(methods.contains("Temporal").then_some("java.time.temporal.Temporal;"));
     imports.sort_by_key(|path| path.trim_end_matches(';'));
     imports.dedup();
     let imports: String = imports.iter().map(|path| format!("import {path}\n")).collect();
 
     let script: String = lease::SCRIPT.lines().map(|line| format!("        {line}\n")).collect();
+    let nested: Vec<String> = classes[1..].iter().map(|class| as_nested(class)).collect();
+    let body = fill(&classes[0], &[("  // evictd: classes", &nested.join("\n\n"))]);
     let markers = [
         ("  // evictd: namespaces\n\n", &*constants),
         ("  // evictd: keys\n\n", &methods),
@@ -109,8 +101,8 @@ fn declaration(constant: &str, name: &str, function: &KeyFunction) -> String {
     )
 }
 
-/// The method that services call, which passes its parts to `spell`. Adds the types that it names to `needs`.
-fn key_method(name: &str, spell: &str, function: &KeyFunction, needs: &mut String) -> String {
+/// The method that services call, which passes its parts to `spell`.
+fn key_method(name: &str, spell: &str, function: &KeyFunction) -> String {
     let mut names = Names::new(&format!("{KEYWORDS} {}", spell.trim_end_matches(".key")));
     let parts = &function.template.parts;
     let parameters: Vec<String> = parts.iter().map(|part| names.camel(&ascii(&part.name), "part")).collect();
@@ -124,7 +116,6 @@ fn key_method(name: &str, spell: &str, function: &KeyFunction, needs: &mut Strin
             Takes::List => "Collection<?>",
             Takes::ListOfDays => "Collection<? extends Temporal>",
         };
-        *needs += &format!(" {kind}");
         format!("{kind} {name}")
     };
     let declared: Vec<String> = parts.iter().zip(&parameters).map(declare).collect();
@@ -137,15 +128,14 @@ fn key_method(name: &str, spell: &str, function: &KeyFunction, needs: &mut Strin
     )
 }
 
-/// The method that spells the key. Adds the code that holds none of the user's text to `needs`.
-fn layout_method(name: &str, function: &KeyFunction, needs: &mut String) -> String {
+/// The method that spells the key.
+fn layout_method(name: &str, function: &KeyFunction) -> String {
     let (template, mut names) = (function.template, Names::new(&format!("{KEYWORDS} {TAKEN}")));
     let (mut steps, mut locals, mut pieces) = (String::new(), Vec::new(), Vec::new());
     let mut before = function.lead;
     for each in &template.placeholders {
         let local = names.camel(&ascii(&template.parts[each.part].name), "part");
         let value = spelled(&function.conversions(each), &format!("parts[{}]", each.part));
-        *needs += &format!(" {}", value.replace("Parts.", " "));
         steps += &format!("    final String {local} = {value};\n");
         pieces.push(if before.is_empty() { local.clone() } else { format!("{} + {local}", literal(before)) });
         before = &each.after;
@@ -166,7 +156,6 @@ fn layout_method(name: &str, function: &KeyFunction, needs: &mut String) -> Stri
         KeyTest::Unlike(regex) => format!("!key.matches({})", literal(regex)),
     });
     let key = function.prefixed(&key, "Parts.prefix", literal);
-    *needs += if key.starts_with("Parts.") { " prefix" } else { "" };
     if function.gives != Gives::Entry {
         return format!("  private static String {name}Layout(Object... parts) {{\n{steps}    return {key};\n  }}\n\n");
     }

@@ -1,22 +1,22 @@
 //! The Python client: the modules in `python/` as one, with a function and a TTL for each namespace.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::function::{Conversion, Gives, KeyFunction, KeyPrefix, Takes, Unspellable, in_whole_units, key_functions};
 use super::reach::KeyTest;
-use super::source::{self, Names, fill, needed_helpers, split_imports, used_words};
+use super::source::{self, Names, fill, split_imports};
 use crate::rules::keyspace::Filter;
 use crate::rules::lease;
 use crate::rules::mapping::Mappings;
 
 const HEADER: &str = include_str!("python/__init__.py");
-const MODULES: [&str; 4] = [
+const MODULES: [&str; 5] = [
     include_str!("python/keys.py"),
     include_str!("python/values.py"),
     include_str!("python/leases.py"),
     include_str!("python/client.py"),
+    include_str!("python/parts.py"),
 ];
-const HELPERS: &str = include_str!("python/parts.py");
 const BETWEEN_BLOCKS: &str = "\n\n\n";
 const LINE_WIDTH: usize = 88;
 /// Keywords, and the names that linters call ambiguous.
@@ -26,45 +26,37 @@ const UNITS: [&str; 6] = ["days", "hours", "minutes", "seconds", "milliseconds",
 
 /// The TTLs are the files' own, since the module reads `CACHE_TTL_*` where it runs.
 pub fn python(mappings: &Mappings, prefixes: &[KeyPrefix]) -> Result<String, Unspellable> {
-    let (mut names, mut needs) = (Names::new(RESERVED), String::new());
-    let (mut functions, mut ttls) = (String::new(), String::new());
+    let (mut names, mut functions, mut ttls) = (Names::new(RESERVED), String::new(), String::new());
     for function in key_functions(mappings, prefixes) {
         function.check("Python", &[])?;
         let (stem, (unit, count)) = (function.stem(), in_whole_units(function.namespace.file_ttl, &UNITS));
-        functions +=
-            &definition(&names.snake(&format!("{stem}_{}", function.suffix()), "namespace"), &function, &mut needs);
-        functions += BETWEEN_BLOCKS;
+        let name = names.snake(&format!("{stem}_{}", function.suffix()), "namespace");
+        functions += &(definition(&name, &function) + BETWEEN_BLOCKS);
         if function.gives != Gives::Field {
             ttls += &format!("\n    ttl_{stem}: Ttl = timedelta({unit}={count})");
         }
     }
-    let (mut imports, mut bodies): (Vec<_>, Vec<_>) = MODULES.into_iter().map(split_imports).unzip();
-    let (helper_imports, helpers) = split_imports(HELPERS);
-    imports.push(helper_imports);
-    bodies.push(needed_helpers(&helpers, BETWEEN_BLOCKS, &needs));
-    let body = bodies.join(BETWEEN_BLOCKS);
-    let imports = merged(&imports.concat(), &used_words(&[&body, &needs]));
+    let (imports, bodies): (Vec<_>, Vec<_>) = MODULES.into_iter().map(split_imports).unzip();
+    let (imports, body) = (merged(&imports.concat()), bodies.join(BETWEEN_BLOCKS));
     let markers = [
         ("# evictd: keys\n\n\n", &*functions),
         ("\n    # evictd: ttls", &ttls),
         ("_SCRIPT = \"\"", &format!("_SCRIPT = \"\"\"\\\n{}\"\"\"", lease::SCRIPT)),
     ];
-    Ok(format!("{HEADER}\n{imports}\n\n{}\n", fill(body.trim_end(), &markers)))
+    Ok(format!("{HEADER}\n{imports}\n\n{}\n", fill(&body, &markers)))
 }
 
-/// The imports that are used, as isort orders them.
-fn merged(lines: &[&str], used: &HashSet<&str>) -> String {
+/// The imports of all the modules, as isort orders them.
+fn merged(lines: &[&str]) -> String {
     // By group, then `import` before `from`, then name. Within one: constants, classes, functions.
     let mut modules: BTreeMap<_, BTreeSet<(u8, &str)>> = BTreeMap::new();
     for line in lines.iter().filter(|line| !line.starts_with("from .")) {
         let words: Vec<&str> = line.split([' ', ',']).filter(|word| !word.is_empty()).collect();
         let is_third_party = words[1].starts_with("pydantic") || words[1].starts_with("redis");
-        if words[0] == "import" && words[1].split('.').next().is_some_and(|name| used.contains(name)) {
-            modules.entry((is_third_party, false, words[1])).or_default();
-        }
-        for name in words.iter().skip(3).filter(|name| used.contains(**name)) {
+        let names = modules.entry((is_third_party, words[0] == "from", words[1])).or_default();
+        for name in words.iter().skip(3) {
             let rank = u8::from(name.contains(char::is_lowercase)) + u8::from(name.starts_with(char::is_lowercase));
-            modules.entry((is_third_party, true, words[1])).or_default().insert((rank, name));
+            names.insert((rank, name));
         }
     }
     let group = |wanted: bool| {
@@ -78,21 +70,16 @@ fn merged(lines: &[&str], used: &HashSet<&str>) -> String {
     format!("{}\n\n{}", group(false), group(true))
 }
 
-/// Adds the code that holds none of the user's text to `needs`.
-fn definition(name: &str, function: &KeyFunction, needs: &mut String) -> String {
+fn definition(name: &str, function: &KeyFunction) -> String {
     let (template, mut names) = (function.template, Names::new(RESERVED));
     let parameters: Vec<String> = template.parts.iter().map(|part| names.snake(&part.name, "part")).collect();
     let declare = |(at, name): (usize, &String)| {
         let part = &template.parts[at];
-        let kind =
-            if matches!(function.takes(part), Takes::List | Takes::ListOfDays) { "Iterable[Part]" } else { "Part" };
-        *needs += &format!(" {kind}");
-        let has_default = template.parts[at..].iter().all(|part| part.optional);
-        format!(
-            "{name}: {kind}{}{}",
-            if part.optional { " | None" } else { "" },
-            if has_default { " = None" } else { "" }
-        )
+        let is_list = matches!(function.takes(part), Takes::List | Takes::ListOfDays);
+        let kind = if is_list { "Iterable[Part]" } else { "Part" };
+        let or_none = if part.optional { " | None" } else { "" };
+        let default = if template.parts[at..].iter().all(|part| part.optional) { " = None" } else { "" };
+        format!("{name}: {kind}{or_none}{default}")
     };
     let declared: Vec<String> = parameters.iter().enumerate().map(declare).collect();
     let returns = if function.gives == Gives::Entry { ") -> Key:" } else { ") -> str:" };
@@ -101,7 +88,6 @@ fn definition(name: &str, function: &KeyFunction, needs: &mut String) -> String 
     let item = names.snake("item", "");
     let spell = |each| spelled(&function.conversions(each), &parameters[each.part], &item);
     let mut values: Vec<String> = template.placeholders.iter().map(spell).collect();
-    *needs += &format!(" {} {}", values.join(" "), if function.tests_key() { "_fits" } else { "" });
     let mut steps = String::new();
     let is_plain = function.conditions.is_empty() && values.iter().all(|value| !value.contains('"'));
     if !is_plain
@@ -126,7 +112,6 @@ fn definition(name: &str, function: &KeyFunction, needs: &mut String) -> String 
         KeyTest::Unlike(regex) => format!("not _fits({key}, {})", literal(regex)),
     });
     let key = function.prefixed(&key, "_prefix", literal);
-    *needs += &format!(" {}", key.split('"').next().unwrap_or_default());
     let key = key.strip_prefix("_prefix() + f\"").map_or(key.clone(), |rest| format!("f\"{{_prefix()}}{rest}"));
     let result = if function.gives == Gives::Entry {
         let arguments = [vec![literal(&function.namespace.name), key], conditions].concat();

@@ -1,23 +1,6 @@
-//! Joins template files into one source file, with only the helpers and imports that it uses.
+//! Joins template files into one source file, and writes names and strings into it.
 
 use std::collections::HashSet;
-
-/// The identifiers in some code, apart from members (`.name`), strings and comments.
-fn words(code: &str) -> impl Iterator<Item = &str> {
-    let is_comment = |line: &&str| ["#", "//", "/*", "*", "\"\"\""].iter().any(|mark| line.trim().starts_with(mark));
-    let outside_strings =
-        code.lines().filter(move |line| !is_comment(line)).flat_map(|line| line.split('"').step_by(2));
-    let paths = outside_strings.flat_map(|code| code.split(|letter| !is_in_word(letter) && letter != '.'));
-    paths.filter_map(|path| path.trim_start_matches("...").split('.').next()).filter(|word| !word.is_empty())
-}
-
-fn is_in_word(letter: char) -> bool {
-    letter.is_alphanumeric() || letter == '_'
-}
-
-pub fn used_words<'a>(codes: &[&'a str]) -> HashSet<&'a str> {
-    codes.iter().flat_map(|code| words(code)).collect()
-}
 
 /// Splits a template into its `import` lines and the rest.
 pub fn split_imports(template: &str) -> (Vec<&str>, String) {
@@ -25,26 +8,6 @@ pub fn split_imports(template: &str) -> (Vec<&str>, String) {
         |line: &&str| ["import ", "from ", "package ", "export * "].iter().any(|word| line.starts_with(word));
     let (imports, rest): (Vec<&str>, Vec<&str>) = template.lines().partition(is_import);
     (imports, rest.join("\n").trim().to_owned())
-}
-
-/// The blocks of `helpers` that `users` need, directly or not. `between` parts the blocks.
-pub fn needed_helpers(helpers: &str, between: &str, users: &str) -> String {
-    let blocks: Vec<&str> = helpers.split(between).collect();
-    let (mut used, mut is_kept) = (used_words(&[users]), vec![false; blocks.len()]);
-    while let Some(at) = (0..blocks.len()).find(|at| !is_kept[*at] && defined(blocks[*at]).any(|it| used.contains(it)))
-    {
-        is_kept[at] = true;
-        used.extend(words(blocks[at]));
-    }
-    let kept = blocks.into_iter().zip(is_kept).filter_map(|(block, is_kept)| is_kept.then_some(block));
-    Vec::from_iter(kept).join(between)
-}
-
-/// The names of a block's outermost functions and constants.
-fn defined(block: &str) -> impl Iterator<Item = &str> {
-    let indent = block.len() - block.trim_start().len();
-    let outermost = block.lines().filter_map(move |line| line.get(indent..).filter(|it| it.starts_with(is_in_word)));
-    outermost.filter_map(|line| words(line.split_once(['(', '='])?.0).last())
 }
 
 /// Replaces each marker once. What is put in holds users' text, so it is never searched for another marker.

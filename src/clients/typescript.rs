@@ -2,7 +2,7 @@
 
 use super::function::{Conversion, Gives, KeyFunction, KeyPrefix, Takes, Unspellable, key_functions};
 use super::reach::KeyTest;
-use super::source::{self, Names, fill, needed_helpers, split_imports, used_words};
+use super::source::{self, Names, fill, split_imports};
 use crate::rules::keyspace::Filter;
 use crate::rules::lease;
 use crate::rules::mapping::Mappings;
@@ -10,34 +10,25 @@ use crate::rules::mapping::Mappings;
 const CACHE: &str = include_str!("typescript/cache.ts");
 const KEYS: &str = include_str!("typescript/keys.ts");
 const HELPERS: &str = include_str!("typescript/parts.ts");
-const BETWEEN_BLOCKS: &str = "\n\n";
 const LINE_WIDTH: usize = 100;
 
 pub fn typescript(mappings: &Mappings, prefixes: &[KeyPrefix]) -> Result<String, Unspellable> {
-    let (mut names, mut needs, mut functions) = (Names::new(""), String::new(), String::new());
-    let mut stem = String::new();
+    let (mut names, mut stem, mut functions) = (Names::new(""), String::new(), String::new());
     for function in key_functions(mappings, prefixes) {
         function.check("TypeScript", &["Factory"])?;
         if function.gives != Gives::Field {
             stem = names.camel(&function.stem(), "namespace");
             functions += &declaration(&stem, &function);
         }
-        functions += &definition(&stem, &function, &mut needs);
+        functions += &definition(&stem, &function);
     }
-    let (header, cache) = CACHE.split_once(BETWEEN_BLOCKS).expect("a comment comes first");
-    let [keys, cache, helpers] = [KEYS, cache, HELPERS].map(split_imports);
-    let needed = needed_helpers(&helpers.1.replace("export function", "function"), BETWEEN_BLOCKS, &needs);
-    let body = [keys.1, cache.1, needed].join(BETWEEN_BLOCKS);
-    let used = used_words(&[&body]);
-    let is_used = |line: &&str| {
-        let name = line.split([' ', ',']).find(|word| !["import", "type", "{"].contains(word));
-        !line.contains("\"./") && name.is_some_and(|name| used.contains(name))
-    };
-    let mut imports: Vec<&str> = [keys.0, cache.0, helpers.0].concat().into_iter().filter(is_used).collect();
+    let (header, cache) = CACHE.split_once("\n\n").expect("a comment comes first");
+    let (imports, bodies): (Vec<_>, Vec<_>) = [KEYS, cache, HELPERS].into_iter().map(split_imports).unzip();
+    let mut imports = Vec::from_iter(imports.concat().into_iter().filter(|line| !line.contains("\"./")));
     imports.sort_by_key(|line| (!line.contains("node:"), line.rsplit(' ').next()));
     imports.dedup();
     let markers = [("// evictd: keys\n\n", &*functions), ("SCRIPT = \"\"", &format!("SCRIPT = `{}`", lease::SCRIPT))];
-    Ok(format!("{header}\n\n{}\n\n{}\n", imports.join("\n"), fill(body.trim_end(), &markers)))
+    Ok(format!("{header}\n\n{}\n\n{}\n", imports.join("\n"), fill(&bodies.join("\n\n"), &markers)))
 }
 
 fn declaration(stem: &str, KeyFunction { namespace, .. }: &KeyFunction) -> String {
@@ -46,8 +37,7 @@ fn declaration(stem: &str, KeyFunction { namespace, .. }: &KeyFunction) -> Strin
     source::list(&format!("export const {stem}Namespace = new Namespace("), &arguments, ");", 2, LINE_WIDTH) + "\n\n"
 }
 
-/// Adds the code that holds none of the user's text to `needs`.
-fn definition(stem: &str, function: &KeyFunction, needs: &mut String) -> String {
+fn definition(stem: &str, function: &KeyFunction) -> String {
     let template = function.template;
     let mut names = Names::new("");
     let fields: Vec<String> = template.parts.iter().map(|part| names.camel(&part.name, "part")).collect();
@@ -77,12 +67,11 @@ fn definition(stem: &str, function: &KeyFunction, needs: &mut String) -> String 
 
     let spell = |each| spelled(&function.conversions(each), &format!("parts.{}", fields[each.part]));
     let mut values: Vec<String> = template.placeholders.iter().map(spell).collect();
-    *needs += &format!(" {} {}", values.join(" "), if function.tests_key() { "fits" } else { "" });
     let mut steps = String::new();
     if !function.conditions.is_empty()
-        || function.prefixed(&text(function, &values), "prefix", literal).len() + "  return ;".len() > LINE_WIDTH
+        || function.prefixed(&text(function, &values), "Parts.prefix", literal).len() + "  return ;".len() > LINE_WIDTH
     {
-        // With this ending, a name is neither a keyword nor a helper's.
+        // With this ending, no name is a keyword.
         let mut locals = Names::new("");
         for (each, value) in template.placeholders.iter().zip(&mut values) {
             let local = locals.camel(&format!("{} text", fields[each.part]), "");
@@ -98,10 +87,9 @@ fn definition(stem: &str, function: &KeyFunction, needs: &mut String) -> String 
         KeyTest::OneOf(at, texts) => {
             format!("[{}].includes({})", texts.iter().map(|it| literal(it)).collect::<Vec<_>>().join(", "), values[*at])
         }
-        KeyTest::Unlike(regex) => format!("!fits(key, {})", literal(regex)),
+        KeyTest::Unlike(regex) => format!("!Parts.fits(key, {})", literal(regex)),
     });
-    let key = function.prefixed(&key, "prefix", literal);
-    *needs += &format!(" {}", key.split(['"', '`']).next().unwrap_or_default());
+    let key = function.prefixed(&key, "Parts.prefix", literal);
     let result = if function.gives == Gives::Entry {
         let arguments = [vec![format!("{stem}Namespace"), key], conditions].concat();
         source::list("  return new Key(", &arguments, ");", 2, LINE_WIDTH)
@@ -129,16 +117,16 @@ fn text(function: &KeyFunction, values: &[String]) -> String {
 
 fn spelled(conversions: &[Conversion], value: &str) -> String {
     conversions.iter().fold(value.to_owned(), |value, conversion| match conversion {
-        Conversion::Helper(name) => format!("{name}({value})"),
+        Conversion::Helper(name) => format!("Parts.{name}({value})"),
         Conversion::Each(each) => format!("{value}.map((item) => {})", spelled(each, "item")),
         Conversion::Filter(filter) => match (filter, filter.zone()) {
             (Filter::Lower, _) => format!("{value}.toLowerCase()"),
             (Filter::Upper, _) => format!("{value}.toUpperCase()"),
-            (Filter::Date(_), None) => format!("day({value})"),
-            (Filter::Date(_), Some(zone)) => format!("day({value}, {})", literal(zone)),
-            (Filter::Uuid, _) => format!("dashed({value})"),
-            (Filter::Digest { digits, .. }, _) => format!("digest({value}, \"{}\", {digits})", filter.name()),
-            (Filter::Title | Filter::Trim | Filter::Sorted, _) => format!("{}({value})", filter.name()),
+            (Filter::Date(_), None) => format!("Parts.day({value})"),
+            (Filter::Date(_), Some(zone)) => format!("Parts.day({value}, {})", literal(zone)),
+            (Filter::Uuid, _) => format!("Parts.dashed({value})"),
+            (Filter::Digest { digits, .. }, _) => format!("Parts.digest({value}, \"{}\", {digits})", filter.name()),
+            (Filter::Title | Filter::Trim | Filter::Sorted, _) => format!("Parts.{}({value})", filter.name()),
         },
     })
 }

@@ -2,7 +2,7 @@ import { Buffer } from "node:buffer";
 import { createHash } from "node:crypto";
 import process from "node:process";
 
-export function prefix(fallback = ""): string {
+function prefix(fallback = ""): string {
   const { CACHE_KEY_PREFIX: given = fallback } = process.env;
   return given;
 }
@@ -10,7 +10,7 @@ export function prefix(fallback = ""): string {
 /** How a part that is unset is spelled. It suits any type of part. */
 const UNSET = "None";
 
-export function optional(value: unknown): unknown {
+function optional(value: unknown): unknown {
   return value === undefined || value === null || value === "" ? UNSET : value;
 }
 
@@ -19,7 +19,7 @@ function isUnset(part: string): boolean {
 }
 
 /** Spells a part as an event does. Errors leave the value out: it may be personal. */
-export function text(value: unknown): string {
+function text(value: unknown): string {
   if (typeof value === "string") {
     if (value === "" || /\p{Surrogate}/u.test(value)) {
       throw new RangeError("a key part can't be empty, or hold half of a character");
@@ -35,21 +35,21 @@ export function text(value: unknown): string {
   throw new TypeError(`this ${typeof value} has no one spelling in a key`);
 }
 
-export function integer(part: string): string {
+function integer(part: string): string {
   if (!/^-?\d+$/.test(part) && !isUnset(part)) {
     throw new RangeError("this key part must be an int");
   }
   return part;
 }
 
-export function uuid(part: string): string {
+function uuid(part: string): string {
   if (!/^([\da-f]{32}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12})$/i.test(part) && !isUnset(part)) {
     throw new RangeError("this key part must be a UUID");
   }
   return part;
 }
 
-export function dashed(part: string): string {
+function dashed(part: string): string {
   if (isUnset(part)) {
     return part;
   }
@@ -61,7 +61,7 @@ export function dashed(part: string): string {
 const SPACE = String.raw`[\p{White_Space}\x1c-\x1f]`;
 const EDGES = new RegExp(`^${SPACE}+|(?<!${SPACE})${SPACE}+$`, "gu");
 
-export function trim(part: string): string {
+function trim(part: string): string {
   const trimmed = part.replace(EDGES, "");
   if (trimmed === "" && part !== "") {
     throw new RangeError("a key part can't be blank");
@@ -70,7 +70,7 @@ export function trim(part: string): string {
 }
 
 /** Starts each run of cased letters with a capital. */
-export function title(part: string): string {
+function title(part: string): string {
   // Lowering the text whole keeps the context that a final sigma needs.
   const lowered = part.toLowerCase();
   let [titled, start, followsCased] = ["", 0, false];
@@ -101,12 +101,12 @@ function capital(letter: string): string {
   return letter.toUpperCase().replace(/(?<=\p{Lu}).+/u, (rest) => rest.toLowerCase());
 }
 
-export function digest(part: string, algorithm: string, digits: number): string {
+function digest(part: string, algorithm: string, digits: number): string {
   return createHash(algorithm).update(part).digest("hex").slice(0, digits);
 }
 
 /** Spells a date. An instant's is the one in `zone`, or else as written, which is UTC for a Date. */
-export function day(value: unknown, zone?: string): string {
+function day(value: unknown, zone?: string): string {
   const written = value instanceof Date ? value.toISOString() : text(value);
   if (isUnset(written)) {
     return written;
@@ -145,12 +145,12 @@ function dayIn(timeZone: string, date: string, time: string): string {
   return `${field("year").padStart(4, "0")}-${field("month")}-${field("day")}`;
 }
 
-export function items(values: unknown): unknown[] {
+function items(values: unknown): unknown[] {
   return Array.isArray(values) || values instanceof Set ? Array.from<unknown>(values) : [values];
 }
 
 /** Joins numbers in order of value, and anything else in order of code point. */
-export function sorted(values: unknown[]): string {
+function sorted(values: unknown[]): string {
   const areNumbers = values.every((each) => typeof each === "number" || typeof each === "bigint");
   const byValue = (a: string, b: string): number => Number(BigInt(a) - BigInt(b));
   const byText = (a: string, b: string): number => Buffer.from(a).compare(Buffer.from(b));
@@ -158,6 +158,23 @@ export function sorted(values: unknown[]): string {
   return texts.sort(areNumbers ? byValue : byText).join(",");
 }
 
-export function fits(key: string, layout: string): boolean {
+function fits(key: string, layout: string): boolean {
   return new RegExp(`^(?:${layout})$`).test(key);
 }
+
+/** What the key functions spell their parts with. Services have no need of it. */
+export const Parts = {
+  prefix,
+  optional,
+  text,
+  integer,
+  uuid,
+  dashed,
+  trim,
+  title,
+  digest,
+  day,
+  items,
+  sorted,
+  fits,
+};

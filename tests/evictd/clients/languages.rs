@@ -28,7 +28,7 @@ namespaces:
 "#;
 const NAMES: [&str; 5] = ["bundled", "partless", "small", "twins", "containers"];
 
-/// Each language's client for the bundled mappings, and for some that need few of the helpers.
+/// Each language's client for the bundled mappings, and for some unlike them.
 static VARIED: LazyLock<Evictd> = LazyLock::new(|| {
     let evictd = Evictd::bare();
     evictd.run(&["init"]).exits(0);
