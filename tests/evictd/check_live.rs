@@ -135,6 +135,17 @@ fn a_shadow_rules_spelling_is_compared_too() {
 }
 
 #[test]
+fn only_a_shadow_rule_needs_exists() {
+    let mut shop = users(Shop::open());
+    restrict(&mut shop, "~* &* +@all -exists");
+    shop.evictd.run(&["check", "--live", "--strict"]).exits(0);
+
+    shop.set_mappings(&USERS.replacen("topic: TOPIC,", "topic: TOPIC, shadow: true,", 1));
+    let output = check(&shop).exits(0).says("warning  EXISTS in users").says("+exists");
+    assert!(!output.stdout.contains("EXISTS in feeds"), "{output:?}");
+}
+
+#[test]
 fn a_patterns_bound_part_is_compared_too() {
     let shop = users(Shop::open());
     shop.topic.publish(IDS.map(|id| format!(r#"{{"id": {id}, "owner": {id}.0}}"#)));

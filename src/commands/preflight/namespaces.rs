@@ -9,11 +9,18 @@ use crate::rules::keyspace::{Level, Namespace, Piece, Shape};
 /// Each primary has permissions of its own. The search is bounded, since a hash tag can pin a namespace to one.
 const KEYS_TO_REACH_A_PRIMARY: usize = 2000;
 
-/// `nobodys` is a text that no key or field holds. `has_patterns` says whether a rule leaves one of its parts open.
+/// What the rules do in a namespace.
+pub struct Uses {
+    /// One leaves a part open.
+    pub has_patterns: bool,
+    pub has_shadow_rule: bool,
+}
+
+/// `nobodys` is a text that no key or field holds.
 pub async fn try_namespace(
     trials: &mut Trials,
     namespace: &Namespace,
-    has_patterns: bool,
+    uses: Uses,
     (map, links): (&Map, &BTreeMap<Address, Prober>),
     nobodys: &str,
 ) {
@@ -21,16 +28,21 @@ pub async fn try_namespace(
     if let Some(field) = &namespace.field {
         commands.push(("HDEL", vec![nobodys], Level::Error));
         // With no pattern, only healing a gap needs it.
-        let level = if has_patterns { Level::Error } else { Level::Warning };
+        let level = if uses.has_patterns { Level::Error } else { Level::Warning };
         commands.extend((!field.parts.is_empty()).then(|| ("HSCAN", first_page.to_vec(), level)));
     }
     if namespace.lists_keys {
         commands.extend(["SSCAN", "ZSCAN"].map(|command| (command, first_page.to_vec(), Level::Error)));
     }
+    let read = |of_key, of_field, level| match namespace.field {
+        Some(_) => (of_field, vec![nobodys], level),
+        None => (of_key, Vec::new(), level),
+    };
     if namespace.version.is_some() || !namespace.holds.is_empty() {
-        let (reads, rest) =
-            if namespace.field.is_some() { (["HSTRLEN", "HGET"], vec![nobodys]) } else { (["STRLEN", "GET"], vec![]) };
-        commands.extend(reads.map(|command| (command, rest.clone(), Level::Error)));
+        commands.extend([read("STRLEN", "HSTRLEN", Level::Error), read("GET", "HGET", Level::Error)]);
+    }
+    if uses.has_shadow_rule {
+        commands.push(read("EXISTS", "HEXISTS", Level::Warning));
     }
     if namespace.field.is_none() && !namespace.lists_keys {
         commands.push(("UNLINK", Vec::new(), Level::Error));

@@ -1,9 +1,9 @@
 //! What the worker needs of Redis, tried on keys that nobody has.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Trials;
-use super::namespaces::try_namespace;
+use super::namespaces::{Uses, try_namespace};
 use crate::cache::patterns::tracked_prefixes;
 use crate::cache::{Endpoint, Error, Map, Prober, SPREAD, Topology, Trackers, Witness};
 use crate::config::Settings;
@@ -29,9 +29,12 @@ pub async fn try_redis(trials: &mut Trials, settings: &Settings, mappings: &Mapp
     trials.pass(describe(&map));
 
     let nobodys = format!("evictd-check-{}", jiff::Timestamp::now().as_nanosecond());
-    for (namespace, open) in mappings.keyspace().namespaces().iter().zip(mappings.open_parts()) {
+    let shadow_rules = mappings.rules().iter().filter(|rule| rule.is_shadow());
+    let shadowed = BTreeSet::from_iter(shadow_rules.flat_map(|rule| rule.namespaces()));
+    for (index, (namespace, open)) in mappings.keyspace().namespaces().iter().zip(mappings.open_parts()).enumerate() {
         let has_patterns = open.iter().any(|open| matches!(open, OpenParts::Pattern(_)));
-        try_namespace(trials, namespace, has_patterns, (&map, &links), &nobodys).await;
+        let uses = Uses { has_patterns, has_shadow_rule: shadowed.contains(&index) };
+        try_namespace(trials, namespace, uses, (&map, &links), &nobodys).await;
     }
 
     let witness = Witness { key_prefix: settings.redis.key_prefix.clone(), group: nobodys };
