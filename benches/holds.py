@@ -1,4 +1,4 @@
-"""Measures evictions by what an entry holds, and the first pattern after a start."""
+"""Measures evictions by what an entry holds."""
 
 import argparse
 import json
@@ -9,18 +9,12 @@ from pathlib import Path
 
 import contenders
 from confluent_kafka import Producer
-from measure import cpu_seconds, heading, metric, row, started, to_completion
+from measure import cpu_seconds, heading, metric, peak_mib, row, started, to_completion
 from patterns import scans
 from servers import Kafka, Redis, free_port, wait_until
 
 HELD, VALUE_BYTES, WRITES_A_SECOND, WRITE_SECONDS = 5, 2048, 5000, 4
-PLAIN = """
-namespaces:
-  searches: { key: "searches:{customer}:{page}", ttl: 5m }
-rules:
-  by-pattern: { topic: patterns, evict: [{ searches: { customer: data.id, page: "*" } }] }
-"""
-HOLDING = """
+MAPPINGS = """
 namespaces:
   summaries: { key: "summaries:{id}", ttl: 5m, holds: { product: "cached.items[*].product" } }
   orders: { key: "orders:{id}", ttl: 5m }
@@ -70,61 +64,54 @@ def microseconds_per_write(cache: Redis, pids: list[int]) -> list[float]:
     return [1e6 * seconds / (WRITES_A_SECOND * WRITE_SECONDS) for seconds in spent]
 
 
-def first_pattern(kafka: Kafka, cache: Redis, producer: Producer, mappings: Path) -> None:
-    mappings.write_text(PLAIN)
-    scan_seconds, _ = to_completion(contenders.go_program("scanttl"), cache.port, "searches:x:*")
-    producer.produce("patterns", '{"id":7}')
-    producer.flush()
-    begun, port = time.monotonic(), free_port()
-    with started(contenders.evictd(mappings, port), brokers=kafka.brokers, redis_port=cache.port):
-        wait_until(lambda: not cache.client.exists("searches:7:1"), 120, "the first pattern")
-        seconds = time.monotonic() - begun
-    row(["one unthrottled SCAN pass, s", scan_seconds])
-    row(["from a start until the first pattern's keys are gone, in such passes", seconds / scan_seconds])
-
-
-def holding(kafka: Kafka, cache: Redis, producer: Producer, mappings: Path, entries: int) -> None:
-    mappings.write_text(HOLDING)
+def measure(kafka: Kafka, cache: Redis, mappings: Path, entries: int) -> dict[str, object]:
+    producer = Producer({"bootstrap.servers": kafka.brokers, "linger.ms": "0", "acks": "1"})
     evict = [contenders.EVICTD, "evict", "summaries", "product=none", "--mappings", mappings, "--redis", cache.url]
-    sweep_seconds, _ = to_completion(*evict)
+    sweep_seconds, sweep_peak = to_completion(*evict)
     [alone] = microseconds_per_write(cache, [cache.process.pid])
     begun, port = time.monotonic(), free_port()
     with started(contenders.evictd(mappings, port), brokers=kafka.brokers, redis_port=cache.port) as worker:
         wait_until(lambda: metric(port, "evictd_index_ready") and metric(port, "evictd_ready"), 120, "the index", 0.2)
-        row(["seeding, s", time.monotonic() - begun])
-        size, seeded = metric(port, "evictd_index_bytes"), scans(cache)
-        row(["the index, MiB; twice that while it is pruned", size / (1 << 20)])
-        row(["... bytes for each held value", size / (entries * HELD)])
+        seeding, size, seeded = time.monotonic() - begun, metric(port, "evictd_index_bytes"), scans(cache)
         tracked, own = microseconds_per_write(cache, [cache.process.pid, worker.pid])
-        row(["Redis CPU that a replica adds to a write, µs", tracked - alone])
-        row(["the replica's own CPU for a write, µs", own])
         cache.client.config_set("notify-keyspace-events", "Kg")
         exact = median_delay_ms(producer, cache, "keys", "orders", entries)
         delay = median_delay_ms(producer, cache, "products", "summaries", entries)
-        row(["median delay of an exact key, ms", exact])
-        row(["median delay by what an entry holds, ms", delay])
-        row(["one sweep that reads the values, s", sweep_seconds])
-        row(["... of which that delay is", f"1/{1000 * sweep_seconds / delay:,.0f}"])
-        row(["SCANs after seeding", scans(cache) - seeded])
+        producer.flush()
+        return {
+            "median delay by what an entry holds, ms": delay,
+            "median delay of an exact key, ms": exact,
+            "one sweep that reads the values, s": sweep_seconds,
+            "... its peak MiB": sweep_peak,
+            "seeding, s": seeding,
+            "SCANs after seeding": scans(cache) - seeded,
+            "the worker's peak MiB": peak_mib(worker.pid),
+            "the index, MiB; twice that while it is pruned": size / (1 << 20),
+            "... bytes for each held value": size / (entries * HELD),
+            "Redis CPU that a replica adds to a write, µs": tracked - alone,
+            "the replica's own CPU for a write, µs": own,
+        }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--keys", type=int, default=3_000_000, help="a tenth of them hold values")
-    keys = parser.parse_args().keys
-    entries = keys // 10
-    with tempfile.NamedTemporaryFile("w", suffix=".yaml") as mappings, Kafka() as kafka, Redis() as cache:
-        for topic in ["patterns", "products", "keys"]:
-            kafka.create_topic(topic)
-        for first in range(0, entries, 10_000):
-            store(cache, range(first, min(first + 10_000, entries)))
-        cache.generate(entries, "'searches:' .. n .. ':1'")
-        cache.generate(keys - 2 * entries, "'sessions:' .. n")
-        producer = Producer({"bootstrap.servers": kafka.brokers, "linger.ms": "0", "acks": "1"})
-        heading(f"{entries:,} entries of 2 KB that hold {HELD} values each, among {keys:,} keys", "")
-        first_pattern(kafka, cache, producer, Path(mappings.name))
-        holding(kafka, cache, producer, Path(mappings.name), entries)
-        producer.flush()
+    parser.add_argument(
+        "--entries", type=int, nargs="+", default=[30_000, 300_000], help="a column for each, among ten times the keys"
+    )
+    sizes, columns = parser.parse_args().entries, []
+    with tempfile.NamedTemporaryFile("w", suffix=".yaml") as mappings:
+        Path(mappings.name).write_text(MAPPINGS)
+        for entries in sizes:
+            with Kafka() as kafka, Redis() as cache:
+                kafka.create_topic("products")
+                kafka.create_topic("keys")
+                for first in range(0, entries, 10_000):
+                    store(cache, range(first, min(first + 10_000, entries)))
+                cache.generate(9 * entries, "'sessions:' .. n")
+                columns.append(measure(kafka, cache, Path(mappings.name), entries))
+    heading(f"entries of 2 KB that hold {HELD} values each", *(f"{entries:,}" for entries in sizes))
+    for name in columns[0]:
+        row([name, *(column[name] for column in columns)])
 
 
 if __name__ == "__main__":

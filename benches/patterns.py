@@ -1,5 +1,6 @@
 """Measures pattern evictions through the live index, against the SCAN that each would otherwise cost."""
 
+import argparse
 import signal
 import statistics
 import subprocess
@@ -38,14 +39,43 @@ def microseconds_per_set(cache: Redis) -> float:
     return statistics.median(costs)
 
 
+def scan_stats(cache: Redis) -> dict[str, int]:
+    return dict(cache.client.info("commandstats")["cmdstat_scan"])
+
+
 def scans(cache: Redis) -> int:
-    return int(cache.client.info("commandstats")["cmdstat_scan"]["calls"])
+    return scan_stats(cache)["calls"]
+
+
+def pass_seconds(cache: Redis) -> float:
+    """The median of three unthrottled SCAN passes, for a pattern that matches nothing."""
+    scan = [contenders.go_program("scanttl"), cache.port, "searches:*:7:*"]
+    return statistics.median(to_completion(*scan)[0] for _ in range(3))
+
+
+def first_pattern(kafka: Kafka, cache: Redis, mappings: Path) -> dict[str, object]:
+    """The event waits in Kafka, and the clock runs from the worker's launch."""
+    scan_seconds, producer = pass_seconds(cache), Producer({"bootstrap.servers": kafka.brokers})
+    keys = [f"searches:CONFIRMED:10000007:{page}" for page in range(IN_NAMESPACE // CUSTOMERS)]
+    assert cache.client.exists(*keys) == len(keys)
+    producer.produce("patterns", '{"id":10000007}')
+    producer.flush()
+    begun, cpu, in_scans = time.monotonic(), cpu_seconds(cache.process.pid), scan_stats(cache)["usec"]
+    with started(contenders.evictd(mappings), brokers=kafka.brokers, redis_port=cache.port):
+        wait_until(lambda: not cache.client.exists(*keys), 120, "the first pattern")
+        seconds, cpu = time.monotonic() - begun, cpu_seconds(cache.process.pid) - cpu
+    return {
+        "one unthrottled SCAN pass, s": scan_seconds,
+        "from a start until the first pattern's keys are gone, s": seconds,
+        "... in such passes": seconds / scan_seconds,
+        "share of that time that Redis spent in SCAN": (scan_stats(cache)["usec"] - in_scans) / 1e6 / seconds,
+        "... and on anything at all": cpu / seconds,
+    }
 
 
 def measure(kafka: Kafka, cache: Redis, mappings: Path) -> dict[str, object]:
     port, producer = free_port(), Producer({"bootstrap.servers": kafka.brokers, "compression.type": "lz4"})
-    scan_seconds, _ = to_completion(contenders.go_program("scanttl"), cache.port, "searches:*:7:*")
-    untracked = microseconds_per_set(cache)
+    scan_seconds, untracked = pass_seconds(cache), microseconds_per_set(cache)
     with started(contenders.evictd(mappings, port), brokers=kafka.brokers, redis_port=cache.port) as worker:
         wait_until(lambda: metric(port, "evictd_index_ready") and metric(port, "evictd_ready"), 120, "the index")
         bytes_per_key, seeded = metric(port, "evictd_index_bytes") / metric(port, "evictd_index_keys"), scans(cache)
@@ -89,17 +119,20 @@ def measure(kafka: Kafka, cache: Redis, mappings: Path) -> dict[str, object]:
 
 
 def main() -> None:
-    columns = []
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--keys", type=int, nargs="+", default=[IN_NAMESPACE, 3_000_000], help="a column for each")
+    parser.add_argument("--start", action="store_true", help="only the first pattern after a start")
+    arguments, columns = parser.parse_args(), []
     with tempfile.NamedTemporaryFile("w", suffix=".yaml") as mappings:
         Path(mappings.name).write_text(MAPPINGS)
-        for total in [IN_NAMESPACE, 3_000_000]:
+        for total in arguments.keys:
             with Kafka() as kafka, Redis() as cache:
                 kafka.create_topic("patterns", 3)
                 kafka.create_topic("keys", 3)
                 cache.generate(IN_NAMESPACE, SEARCH_KEY)
                 cache.generate(total - IN_NAMESPACE, "'sessions:' .. n")
-                columns.append(measure(kafka, cache, Path(mappings.name)))
-    heading("keys in Redis", "300,000", "3,000,000")
+                columns.append((first_pattern if arguments.start else measure)(kafka, cache, Path(mappings.name)))
+    heading("keys in Redis", *(f"{total:,}" for total in arguments.keys))
     for name in columns[0]:
         row([name, *(column[name] for column in columns)])
 

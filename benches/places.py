@@ -25,6 +25,7 @@ rules:
   open-fields: { topic: open-fields, evict: [open-fields: { id: data.id, page: "*" }] }
   tags: { topic: tags, evict: [tags: { id: data.id }] }
 """
+LIVE_EVENTS = 100
 SET_KEY = "redis.call('SET', 'keys:' .. n, 'v')"
 # For each: its topic, the Lua that caches entry `n`, and whether one event evicts them all.
 CASES = {
@@ -51,7 +52,7 @@ def left(cache: Redis) -> int:
 def live_delay_ms(producer: Producer, cache: Redis, topic: str, lua: str) -> float:
     """From producing one event until its entry is gone."""
     delays = []
-    for _ in range(100):
+    for _ in range(LIVE_EVENTS):
         fill(cache, lua, 1)
         time.sleep(0.005)
         sent = time.monotonic()
@@ -64,8 +65,8 @@ def live_delay_ms(producer: Producer, cache: Redis, topic: str, lua: str) -> flo
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--entries", type=int, default=1_000_000)
-    entries = parser.parse_args().entries
+    parser.add_argument("--entries", type=int, nargs="+", default=[100_000, 1_000_000], help="two columns for each")
+    sizes = parser.parse_args().entries
     with tempfile.NamedTemporaryFile("w", suffix=".yaml") as mappings, Kafka() as kafka, Redis() as cache:
         Path(mappings.name).write_text(MAPPINGS)
         topics, port = {topic for topic, _, _ in CASES.values()}, free_port()
@@ -78,7 +79,7 @@ def main() -> None:
 
         producer = Producer({"bootstrap.servers": kafka.brokers, "compression.type": "lz4"})
         for topic in topics:
-            for number in range(entries):
+            for number in range(max(sizes)):
                 producer.produce(topic, f'{{"id":{number}}}')
                 if number % 50_000 == 0:
                     producer.flush()
@@ -94,15 +95,17 @@ def main() -> None:
             cache.url,
         ]
 
-        heading("", "1 entry, median ms", f"{entries:,} entries, s", "peak MiB")
+        heading("", "1 entry, median ms", *(title for size in sizes for title in [f"{size:,} entries, s", "peak MiB"]))
         for name, (topic, lua, is_one_event) in CASES.items():
-            cache.client.flushall()
-            fill(cache, lua, entries)
             # Each topic starts with the live events, which all name entry 0.
-            end = ["--to", "0:1"] if is_one_event else []
-            seconds, peak = to_completion(*replay, topic, "--from", "earliest", *end)
-            assert left(cache) == 0, name
-            row([name, delays[name], seconds, peak])
+            live, figures = LIVE_EVENTS * sum(case[0] == topic for case in CASES.values()), list[float]()
+            for entries in sizes:
+                cache.client.flushall()
+                fill(cache, lua, entries)
+                end = 1 if is_one_event else live + entries
+                figures.extend(to_completion(*replay, topic, "--from", "earliest", "--to", f"0:{end}"))
+                assert left(cache) == 0, name
+            row([name, delays[name], *figures])
 
 
 if __name__ == "__main__":
