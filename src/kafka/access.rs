@@ -1,7 +1,6 @@
 //! Client configuration: our defaults, the user's properties, and the few that nobody may change.
 
 use std::collections::BTreeMap;
-use std::ops::Deref;
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
@@ -113,28 +112,7 @@ pub enum Auth {
 pub struct Access {
     brokers: String,
     pub(super) properties: BTreeMap<String, Secret>,
-    login: Login,
-}
-
-/// All that a client is made from.
-pub(super) struct Config {
-    properties: ClientConfig,
-    pub login: Login,
-}
-
-impl Config {
-    pub fn set(&mut self, name: &str, value: impl Into<String>) -> &mut Self {
-        self.properties.set(name, value);
-        self
-    }
-}
-
-impl Deref for Config {
-    type Target = ClientConfig;
-
-    fn deref(&self) -> &ClientConfig {
-        &self.properties
-    }
+    pub(super) login: Login,
 }
 
 impl Access {
@@ -156,38 +134,36 @@ impl Access {
         Ok(self)
     }
 
-    pub(super) fn client(&self, defaults: &[(&str, &str)]) -> Config {
+    pub(super) fn client(&self, defaults: &[(&str, &str)]) -> ClientConfig {
         let mut config = ClientConfig::new();
-        let given = self.properties.iter().map(|(name, value)| (name.as_str(), value.current()));
-        for (name, value) in
-            DEFAULTS.iter().chain(defaults).map(|(name, value)| (*name, (*value).to_owned())).chain(given)
-        {
-            config.set(name, value);
+        for (name, value) in DEFAULTS.iter().chain(defaults) {
+            config.set(*name, *value);
         }
+        config.extend(self.properties.iter().map(|(name, value)| (name.clone(), value.current())));
         config.set("bootstrap.servers", &self.brokers).set("allow.auto.create.topics", "false");
         config.set_log_level(RDKafkaLogLevel::Debug);
-        Config { properties: config, login: self.login.clone() }
+        config
     }
 
     /// A consumer that joins no group and commits nothing, until it is told to.
-    pub(super) fn consumer(&self) -> Config {
+    pub(super) fn consumer(&self) -> ClientConfig {
         let mut config = self.client(&CONSUMER_DEFAULTS);
         for (name, value, _) in FIXED {
             config.set(name, value);
         }
         // A fetch may not be capped below the largest message that the user allows.
         if self.properties.contains_key("message.max.bytes") && !self.properties.contains_key("fetch.max.bytes") {
-            config.properties.remove("fetch.max.bytes");
+            config.remove("fetch.max.bytes");
         }
-        config.set("enable.auto.commit", "false").properties.remove("group.instance.id");
+        config.set("enable.auto.commit", "false").remove("group.instance.id");
         config
     }
 
-    pub(super) fn member(&self, group: &str) -> Config {
+    pub(super) fn member(&self, group: &str) -> ClientConfig {
         let mut config = self.consumer();
         config.set("group.id", group);
         if is_classic(&config) {
-            CLASSIC_DEFAULTS.iter().for_each(|(name, value)| _ = config.set(name, *value));
+            CLASSIC_DEFAULTS.iter().for_each(|(name, value)| _ = config.set(*name, *value));
         }
         for (name, value) in self.properties.iter().filter(|(name, _)| !FIXED.iter().any(|fixed| fixed.0 == *name)) {
             config.set(name, value.current());

@@ -1,7 +1,6 @@
 //! Copies rejected records to a topic. It never waits: the original is still where it was.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rdkafka::ClientContext;
@@ -11,6 +10,7 @@ use rdkafka::message::{DeliveryResult, Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer, ProducerContext, ThreadedProducer};
 
 use super::{Access, Delivery, Error};
+use crate::trouble::Trouble;
 
 const DEFAULTS: [(&str, &str); 4] = [
     ("queue.buffering.max.kbytes", "32768"),
@@ -26,20 +26,13 @@ pub struct Letter<'a> {
     pub reason: &'a str,
 }
 
-#[derive(Default)]
-struct Receipts {
-    is_failing: AtomicBool,
-}
+struct Receipts(Mutex<Trouble>);
 
 impl Receipts {
     fn note(&self, failure: Option<&KafkaError>) {
         let outcome = if failure.is_some() { "dropped" } else { "written" };
         metrics::counter!("evictd_dead_letters_total", "outcome" => outcome).increment(1);
-        match (self.is_failing.swap(failure.is_some(), Ordering::Relaxed), failure) {
-            (false, Some(error)) => tracing::warn!(%error, "dead letters are being dropped"),
-            (true, None) => tracing::info!("dead letters are being written again"),
-            _ => {}
-        }
+        self.0.lock().unwrap().report(failure);
     }
 }
 
@@ -68,9 +61,10 @@ pub struct DeadLetters {
 
 impl DeadLetters {
     pub fn new(access: &Access, topic: &str) -> Result<Self, Error> {
-        let config = access.client(&DEFAULTS);
-        let producer = Arc::new(config.create_with_context(Receipts::default()).map_err(Access::unusable)?);
-        config.login.keep(&producer, ThreadedProducer::client);
+        let trouble = Trouble::new("dead letters are being dropped", "dead letters are being written again");
+        let producer = access.client(&DEFAULTS).create_with_context(Receipts(trouble.into()));
+        let producer = Arc::new(producer.map_err(Access::unusable)?);
+        access.login.keep(&producer, ThreadedProducer::client);
         Ok(Self { producer, topic: topic.to_owned() })
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use super::Access;
-use super::context::Client;
+use super::client::Client;
 use super::login::{CHECK_INTERVAL, SASL};
 use crate::secret::Secret;
 
@@ -34,7 +34,7 @@ impl Files {
             return false;
         }
         self.in_use = before;
-        let tried = Client::new(&self.access.consumer(), None);
+        let tried = Client::new(&self.access, &self.access.consumer(), None);
         tried.inspect_err(|error| tracing::warn!(%error, "Kafka's new files can't be used; the old ones stand")).is_ok()
     }
 }

@@ -5,32 +5,19 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, RebalanceProtocol};
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
-use rdkafka::{Offset, TopicPartitionList};
+use rdkafka::Offset;
+use rdkafka::consumer::{CommitMode, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tokio::sync::Notify;
 
-use super::context::{Client, Context, TIMEOUT};
+use super::client::{Client, Context, Signal, TIMEOUT};
 use super::{Access, Error, list, offset_of, partition_of, raw, without_offsets};
 use crate::topics::{Commit, Partition};
 
 /// Starts a commit's metadata, and is followed by [`Commit::first_partitions`].
 const FIRST_PARTITIONS: &str = "evictd.first_partitions=";
-
-pub enum Signal {
-    Assigned(Vec<Partition>),
-    /// The group waits for [`Member::release`]. `is_lost` if it has dropped us instead.
-    Revoked {
-        partitions: Vec<Partition>,
-        is_lost: bool,
-    },
-    /// Something that no retry will cure by itself, such as a missing permission.
-    Refused(Error),
-    Fatal(Error),
-}
 
 pub struct Member {
     pub group: Group,
@@ -42,7 +29,7 @@ impl Member {
     /// It joins once it has [subscribed](Self::subscribe). `arrivals` is notified when there is something to poll.
     pub fn new(access: &Access, group: &str, arrivals: Arc<Notify>) -> Result<Self, Error> {
         let config = access.member(group);
-        let group = Group(Arc::new(Client::new(&config, Some(arrivals))?));
+        let group = Group(Arc::new(Client::new(access, &config, Some(arrivals))?));
         Ok(Self { group, is_classic: super::access::is_classic(&config), has_joined: false })
     }
 
@@ -72,48 +59,18 @@ impl Member {
     }
 
     pub fn release(&self, partitions: &[Partition]) -> Result<(), Error> {
-        Ok(unassign(&self.group.0, &without_offsets(partitions))?)
+        Ok(self.group.0.release(partitions)?)
     }
 
     /// Leaves the group. Blocks, and returns whether that finished in time.
     pub fn close(self, patience: Duration) -> bool {
         let (client, deadline) = (&self.group.0, Instant::now() + patience);
-        client.context().is_closing.store(true, Ordering::Relaxed);
+        client.prepare_to_close();
         let is_closing = client.close_queue().is_ok();
         while is_closing && !client.closed() && Instant::now() < deadline {
             client.poll(Duration::from_millis(10));
         }
         client.closed()
-    }
-}
-
-/// Runs inside librdkafka's callback.
-pub fn take_rebalance(
-    consumer: &BaseConsumer<Context>,
-    is_assignment: bool,
-    given: &TopicPartitionList,
-) -> Option<Signal> {
-    let partitions = Vec::from_iter(given.elements().iter().map(partition_of));
-    let outcome = if is_assignment {
-        // The group wants them assigned. They stay paused, so the offset is never used.
-        let assignment = list(partitions.iter().map(|partition| (partition, Offset::Offset(i64::MAX - 1))));
-        let assigned = match consumer.rebalance_protocol() {
-            RebalanceProtocol::Cooperative => consumer.incremental_assign(&assignment),
-            _ => consumer.assign(&assignment),
-        };
-        assigned.map(|()| consumer.pause(&assignment).ok()).map(|_| Some(Signal::Assigned(partitions)))
-    } else if consumer.context().is_closing.load(Ordering::Relaxed) {
-        unassign(consumer, given).map(|()| None)
-    } else {
-        Ok(Some(Signal::Revoked { partitions, is_lost: consumer.assignment_lost() }))
-    };
-    outcome.unwrap_or_else(|error| Some(Signal::Fatal(error.into())))
-}
-
-fn unassign(consumer: &BaseConsumer<Context>, partitions: &TopicPartitionList) -> KafkaResult<()> {
-    match consumer.rebalance_protocol() {
-        RebalanceProtocol::Cooperative => consumer.incremental_unassign(partitions),
-        _ => consumer.unassign(),
     }
 }
 
@@ -165,16 +122,20 @@ impl Group {
         self.0.commit(&list, CommitMode::Sync).map_err(|error| self.0.context().explain(error))
     }
 
-    /// Tries a commit to a partition that doesn't exist: the broker checks the permission first, and stores nothing.
-    pub fn check_permission(access: &Access, group: &str, topic: &str) -> Result<(), Error> {
-        let outsider = Self(Arc::new(Client::new(access.consumer().set("group.id", group), None)?));
-        let nowhere = Partition { topic: topic.into(), number: i32::MAX };
-        outsider.committed(&[Partition { number: 0, ..nowhere.clone() }])?;
-        match outsider.0.commit(&list([(&nowhere, Offset::Offset(0))]), CommitMode::Sync) {
-            Err(KafkaError::ConsumerCommit(code @ RDKafkaErrorCode::GroupAuthorizationFailed)) => {
-                Err(Error(code.to_string()))
-            }
-            _ => Ok(()),
+    /// Whether we may use the group. It tries a commit to a partition that doesn't exist: the broker checks the
+    /// permission first, and stores nothing.
+    pub fn check_permission(access: &Access, group: &str, topic: &str) -> Result<bool, Error> {
+        let outsider = Client::new(access, access.consumer().set("group.id", group), None)?;
+        let [first, nowhere] = [0, i32::MAX].map(|number| Partition { topic: topic.into(), number });
+        let is_denial =
+            |error: &KafkaError| error.rdkafka_error_code() == Some(RDKafkaErrorCode::GroupAuthorizationFailed);
+        match outsider.committed_offsets(without_offsets([&first]), TIMEOUT) {
+            Ok(_) => Ok(!outsider
+                .commit(&list([(&nowhere, Offset::Offset(0))]), CommitMode::Sync)
+                .is_err_and(|error| is_denial(&error))),
+            // If the coordinator may not even be looked up, the call times out, and the denial comes by itself.
+            Err(error) if is_denial(&error) || outsider.serve().iter().any(is_denial) => Ok(false),
+            Err(error) => Err(outsider.context().explain(error)),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 
-use super::context::{Client, TIMEOUT};
+use super::client::{Client, TIMEOUT};
 use super::{Access, Error, list, offset_of, raw, read_ranges};
 use crate::topics::{Bounds, Partition, Range, Search, TopicState};
 
@@ -21,7 +21,7 @@ pub struct Metadata {
 
 impl Metadata {
     pub fn new(access: &Access, group: Option<&str>) -> Result<Self, Error> {
-        let (client, group) = (Client::new(&access.consumer(), None)?, group.map(str::to_owned));
+        let (client, group) = (Client::new(access, &access.consumer(), None)?, group.map(str::to_owned));
         Ok(Self { client, access: access.clone(), group, leaders: Mutex::default() })
     }
 

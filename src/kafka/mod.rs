@@ -2,7 +2,7 @@
 //! writing dead letters. None of them waits for another.
 
 mod access;
-mod context;
+mod client;
 mod dead_letters;
 mod files;
 mod login;
@@ -12,13 +12,15 @@ mod raw;
 mod reader;
 
 pub use access::{Access, Auth, check_property};
+pub use client::Signal;
 pub use dead_letters::{DeadLetters, Letter};
 pub use files::Files;
-pub use member::{Group, Member, Signal};
+pub use member::{Group, Member};
 pub use metadata::Metadata;
 pub use raw::Delivery;
 pub use reader::{Polled, Reader, read_ranges};
 
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Offset, TopicPartitionList};
 
 use crate::topics::Partition;
@@ -47,12 +49,12 @@ fn without_offsets<'a>(partitions: impl IntoIterator<Item = &'a Partition>) -> T
     list(partitions.into_iter().map(|partition| (partition, Offset::Invalid)))
 }
 
-fn partition_of(entry: &rdkafka::topic_partition_list::TopicPartitionListElem<'_>) -> Partition {
+fn partition_of(entry: &TopicPartitionListElem<'_>) -> Partition {
     Partition { topic: entry.topic().into(), number: entry.partition() }
 }
 
 /// The entry's offset, if that is a number.
-fn offset_of(entry: &rdkafka::topic_partition_list::TopicPartitionListElem<'_>) -> Result<Option<i64>, Error> {
+fn offset_of(entry: &TopicPartitionListElem<'_>) -> Result<Option<i64>, Error> {
     entry.error()?;
     Ok(entry.offset().to_raw().filter(|offset| *offset >= 0))
 }

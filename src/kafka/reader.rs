@@ -9,7 +9,7 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode;
 use tokio::sync::Notify;
 
-use super::context::Client;
+use super::client::Client;
 use super::raw::Queue;
 use super::{Access, Delivery, Error, list, without_offsets};
 use crate::topics::{FetchError, Range};
@@ -55,7 +55,7 @@ impl<Tag: PartialEq> Reader<Tag> {
         if !is_live {
             config.set("fetch.wait.max.ms", "10");
         }
-        let client = Client::new(&config, None)?;
+        let client = Client::new(access, &config, None)?;
         let queue = Queue::new(client.client(), arrivals);
         Ok(Self { buffer: Vec::new(), queue, client, taken: 0, ranges: HashMap::new() })
     }
@@ -154,18 +154,14 @@ pub fn read_ranges(
                 heard_at = Instant::now();
             }
             Polled::Failed(&place, FetchError::OutOfRange) => {
-                return Err(Error(format!(
-                    "records of {} were removed while it was being read",
-                    ranges[place].partition
-                )));
+                let partition = &ranges[place].partition;
+                return Err(Error(format!("records of {partition} were removed while it was being read")));
             }
             Polled::Failed(_, FetchError::Refused(reason)) => return Err(Error(reason)),
             Polled::Nothing => {}
             Polled::Drained if heard_at.elapsed() > patience => {
-                return Err(reader
-                    .client
-                    .context()
-                    .explain(format_args!("nothing has been delivered for {patience:?}")));
+                let silence = format!("nothing has been delivered for {patience:?}");
+                return Err(reader.client.context().explain(silence));
             }
             Polled::Drained => {
                 reader.serve();

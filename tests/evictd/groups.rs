@@ -1,8 +1,11 @@
 //! Nothing is lost when workers crash, join and leave, under either group protocol.
 
+use std::sync::Arc;
+
+use evictd::kafka::{Access, Member, Signal};
 use serde_json::json;
 
-use crate::support::{Cache, Shop, Worker, eventually, shop};
+use crate::support::{Cache, Kafka, PATIENCE, Shop, Worker, eventually, shop, unique, wait_until};
 
 fn kip_848() -> Shop {
     let mut shop = Shop::open();
@@ -162,4 +165,20 @@ fn a_replica_with_no_partition_is_ready() {
 #[test]
 fn a_replica_with_no_partition_is_ready_under_kip_848() {
     spare_replicas_are_ready(kip_848());
+}
+
+/// Otherwise its client would outlive a reload that lets a cache go.
+#[test]
+fn a_member_that_stops_in_the_middle_of_a_handover_still_closes() {
+    let kafka = Kafka::shared();
+    let (topic, access) = (kafka.topic(2), Access::new(&kafka.brokers, &Default::default()));
+    let mut member = Member::new(&access, &unique("group"), Arc::default()).unwrap();
+    member.subscribe(std::slice::from_ref(&topic.name)).unwrap();
+    let is_assignment = |signal: &Signal| matches!(signal, Signal::Assigned(partitions) if !partitions.is_empty());
+    wait_until("it has partitions", || member.poll().iter().any(is_assignment));
+
+    member.subscribe(&[]).unwrap();
+    wait_until("they are revoked", || member.poll().iter().any(|signal| matches!(signal, Signal::Revoked { .. })));
+
+    assert!(member.close(PATIENCE));
 }

@@ -255,7 +255,7 @@ fn check_live_names_a_wrong_password_without_showing_it() {
 fn check_live_names_each_missing_permission() {
     let mut shop = with_password("PLAIN");
     shop.evictd.set("kafka.group", "forbidden-group");
-    shop.evictd.run(&["check", "--live"]).exits(1).says("forbidden-group");
+    shop.evictd.run(&["check", "--live"]).exits(1).says("Read on group forbidden-group: it isn't allowed");
 
     let group = shop.evictd.group.clone();
     shop.evictd.set("kafka.group", group);

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use anyhow::Context;
+
 use super::Trials;
 use crate::config::Settings;
 use crate::kafka::Group;
@@ -46,6 +48,7 @@ pub fn try_kafka(trials: &mut Trials, settings: &Settings, mappings: &Mappings) 
     };
     if let Some((topic, _)) = topics.iter().find(|(_, state)| matches!(state, TopicState::Found(_))) {
         let allowed = patiently(COORDINATOR_PATIENCE, || Group::check_permission(&access, group, topic));
+        let allowed = allowed.and_then(|is_allowed| is_allowed.then_some(()).context("it isn't allowed"));
         trials.note(format!("Read on group {group}"), allowed, Level::Error, "allow this user Read on the group");
     }
     Ok(readable)
