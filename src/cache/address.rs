@@ -16,6 +16,11 @@ impl Address {
         Some(by.beside(host, port.parse().ok()?))
     }
 
+    /// The server that a MOVED or an ASK from this one names.
+    pub(super) fn redirect(&self, refusal: &redis::ServerError) -> Option<Self> {
+        Self::announced(refusal.details()?.split(' ').nth(1)?, self)
+    }
+
     pub(super) fn is_ip(&self) -> bool {
         self.host.parse::<IpAddr>().is_ok()
     }

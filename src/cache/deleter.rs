@@ -65,3 +65,27 @@ impl Deleter {
         *self.gauges.prompt_since.lock().unwrap()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::cache::router::Target;
+    use crate::cache::{Access, Credentials, Tls};
+
+    #[tokio::test]
+    async fn deletes_that_nobody_waits_for_are_not_retried_for_ever() {
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("redis://{}", silent.local_addr().unwrap()).into();
+        let access = Access::new(&url, Credentials::default(), Credentials::default(), Tls::default()).unwrap();
+        let deleter = Deleter::spawn(Topology::new(access), Verb::Unlink, None);
+        let mut health = deleter.health();
+
+        drop(deleter.delete(vec![Keys { group: 0, target: Target::Key, list: Arc::new(["a"].iter().collect()) }]));
+        drop(deleter);
+
+        let ended = tokio::time::timeout(Duration::from_secs(10), health.wait_for(|_| false)).await;
+        assert!(ended.is_ok(), "the router is still running");
+    }
+}

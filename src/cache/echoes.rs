@@ -7,11 +7,10 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use redis::Value;
 use tokio::sync::watch;
 
 use super::spread::spread;
-use super::{Address, Connection, Error};
+use super::{Connection, Error};
 
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -37,19 +36,15 @@ impl Echoes {
         is_echo
     }
 
-    pub async fn barrier(&self, mut connection: Connection, address: &Address) -> Result<(), Error> {
+    pub async fn barrier(&self, connection: &Connection) -> Result<(), Error> {
         let (number, mut pipeline) = (RandomState::new().hash_one(()), redis::pipe());
         for tag in &self.tags {
             let key = format!("{}{{{tag}}}:{number:x}", self.prefix);
             pipeline.cmd("HSET").arg(&key).arg("").arg("").cmd("PEXPIRE").arg(&key).arg(0);
             self.awaited.send_modify(|awaited| _ = awaited.insert(key.into()));
         }
-        let replies = connection.send_packed_commands(&pipeline, 0, pipeline.len()).await;
-        for reply in replies.map_err(|error| Error::at(address, error))? {
-            if let Value::ServerError(refusal) = reply {
-                return Err(Error::refused(address, "a write under evictd:barrier:", &refusal));
-            }
-        }
+        let (address, replies) = (&connection.address, connection.send(&pipeline).await?);
+        replies.iter().try_for_each(|reply| Error::check(address, "a write under evictd:barrier:", reply))?;
         let mut awaited = self.awaited.subscribe();
         let heard = tokio::time::timeout(PATIENCE, awaited.wait_for(HashSet::is_empty)).await;
         heard.map(drop).map_err(|_| Error::at(address, "client tracking doesn't announce the writes of every shard"))

@@ -12,10 +12,10 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::sleep;
 
 use super::judge::{Case, Judge};
-use super::outlet::{Matches, Outlet, Visit};
-use super::patterns::{Reading, tracked_prefixes};
+use super::outlet::{Matches, Outlet, Purpose};
+use super::patterns::{Candidate, Reading, tracked_prefixes};
 use super::session::{Progress, Session};
-use super::{Health, Heard, Scanner, Topology, Trackers};
+use super::{Heard, Trackers};
 use crate::rules::keyspace::{Fit, KeyList, KeySet, Shape};
 use crate::task::Task;
 use crate::trouble::Trouble;
@@ -28,19 +28,8 @@ const SIZE_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-/// What is done with a key that matches.
-#[derive(Clone, Copy)]
-enum Purpose<'a> {
-    Delete,
-    Judge(&'a Arc<Case>),
-    Visit(&'a Visit),
-}
-
 pub struct LiveIndex {
-    topology: Arc<Topology>,
-    scanner: Arc<Scanner>,
     judge: Arc<Judge>,
-    deleter: watch::Receiver<Health>,
     cap: AtomicUsize,
     key_prefix: String,
     shapes: watch::Sender<Vec<Arc<Shape>>>,
@@ -53,29 +42,9 @@ pub struct LiveIndex {
 
 impl LiveIndex {
     /// It is kept up for as long as the tasks are.
-    pub(super) fn start(
-        topology: Arc<Topology>,
-        scanner: Arc<Scanner>,
-        judge: Arc<Judge>,
-        deleter: watch::Receiver<Health>,
-        cap: usize,
-        key_prefix: String,
-    ) -> (Arc<Self>, [Task; 2]) {
+    pub(super) fn start(judge: Arc<Judge>, cap: usize, key_prefix: String) -> (Arc<Self>, [Task; 2]) {
         let ((barriers, inbox), (shapes, current, is_starting)) = (mpsc::unbounded_channel(), Default::default());
-        scanner.inspector.follow(deleter.clone());
-        let cap = cap.into();
-        let index = Arc::new(Self {
-            topology,
-            scanner,
-            judge,
-            deleter,
-            cap,
-            key_prefix,
-            shapes,
-            current,
-            is_starting,
-            barriers,
-        });
+        let index = Arc::new(Self { judge, cap: cap.into(), key_prefix, shapes, current, is_starting, barriers });
         (index.clone(), [Task::spawn(index.clone().maintain()), Task::spawn(index.serve_barriers(inbox))])
     }
 
@@ -181,30 +150,33 @@ impl LiveIndex {
 
     /// Returns why it ended.
     async fn session(&self, shapes: &[Arc<Shape>], trouble: &mut Trouble) -> String {
+        let inspector = &self.judge.inspector;
         let least = if shapes.iter().all(|shape| shape.held().is_empty()) { LEAST_KEYS } else { LEAST_VALUES };
         let pays = |sizes: Vec<Option<u64>>| sizes.iter().any(|size| size.is_none_or(|size| size >= least));
-        while !self.scanner.sizes().await.is_ok_and(pays) {
+        while !inspector.sizes().await.is_ok_and(pays) {
             self.is_starting.send_replace(false);
             sleep(SIZE_CHECK_INTERVAL).await;
         }
         // A failover behind one address, or a swapped database, is something that only the deleter finds out.
-        let mut deleter = self.deleter.clone();
+        let mut deleter = inspector.deleter.clone();
         if !deleter.wait_for(|health| health.verdict.is_some()).await.is_ok_and(|now| now.verdict == Some(Ok(()))) {
             self.is_starting.send_replace(false);
             deleter.wait_for(|health| health.verdict == Some(Ok(()))).await.map(drop).ok();
         }
-        let (links, map) = (deleter.borrow().links.clone(), self.topology.map());
+        let (links, map) = (deleter.borrow().links.clone(), inspector.topology.map());
         let session = Arc::new(Session::new(self.cap(), shapes, self.is_starting.clone()));
         let listener = session.clone();
         let hear = move |heard: Heard<'_>| listener.hear(heard);
-        match Trackers::start(self.topology.access(), &map, &self.key_prefix, &tracked_prefixes(shapes), hear).await {
+        match Trackers::start(inspector.topology.access(), &map, &self.key_prefix, &tracked_prefixes(shapes), hear)
+            .await
+        {
             Ok(trackers) => *self.current.lock().unwrap() = Some((session.clone(), Arc::new(trackers))),
             Err(refusal) => return refusal.to_string(),
         }
         let mut lost = session.lost.subscribe();
         tokio::select! {
-            reason = session.keep_pruned(&self.scanner, trouble) => reason,
-            reason = session.keep_read(&self.scanner.inspector, shapes) => reason,
+            reason = session.keep_pruned(inspector, trouble) => reason,
+            reason = session.keep_read(inspector, shapes) => reason,
             reason = lost.wait_for(Option::is_some).map(|lost| lost.ok()?.clone()) => reason.unwrap_or_default(),
             () = deleter.wait_for(|now| now.links != links).map(drop) => "a primary was reconnected, or its data replaced".into(),
         }
@@ -226,23 +198,14 @@ impl LiveIndex {
         }
     }
 
-    /// Deletes the keys that match these patterns. None if the index can't tell which those are.
-    pub(super) async fn evict(&self, shape: &Arc<Shape>, patterns: &KeyList, outlet: &Outlet) -> Option<()> {
-        if shape.held().is_empty() {
-            return self.serve(shape, patterns, outlet, Purpose::Delete).await;
-        }
-        let case = Case::new([(shape, patterns)]);
-        self.serve(shape, patterns, outlet, Purpose::Judge(&case)).await?;
-        self.judge.settled(&case).await;
-        Some(())
-    }
-
-    /// As [`Self::evict`], but shows them to `visit`.
-    pub(super) async fn find(&self, shape: &Shape, patterns: &KeyList, outlet: &Outlet, visit: &Visit) -> Option<()> {
-        self.serve(shape, patterns, outlet, Purpose::Visit(visit)).await
-    }
-
-    async fn serve(&self, shape: &Shape, patterns: &KeyList, outlet: &Outlet, purpose: Purpose<'_>) -> Option<()> {
+    /// Deals with the keys that match these patterns. None if the index can't tell which those are.
+    pub(super) async fn resolve(
+        &self,
+        shape: &Arc<Shape>,
+        patterns: &KeyList,
+        outlet: &Outlet,
+        purpose: &Purpose,
+    ) -> Option<()> {
         // It may be these very patterns that show the index to be lost.
         if self.attempt(shape, patterns, outlet, purpose).await.is_none() {
             self.attempt(shape, patterns, outlet, purpose).await?;
@@ -251,55 +214,48 @@ impl LiveIndex {
         Some(())
     }
 
-    async fn attempt(&self, shape: &Shape, patterns: &KeyList, outlet: &Outlet, purpose: Purpose<'_>) -> Option<()> {
+    async fn attempt(&self, shape: &Arc<Shape>, patterns: &KeyList, outlet: &Outlet, purpose: &Purpose) -> Option<()> {
         self.wait_until(|| !self.is_seeding(shape)).await;
         let (waiter, heard_all) = oneshot::channel();
         self.serves(shape).then(|| self.barriers.send(waiter).ok())??;
         let (session, mut progress) = (heard_all.await.ok()?, Progress::default());
-        if let Purpose::Judge(_) = purpose {
-            let mut lost = session.lost.subscribe();
-            tokio::select! {
-                () = session.written.drained() => {}
-                () = lost.wait_for(Option::is_some).map(drop) => return None,
-            }
+        if let Purpose::Judge = purpose {
+            return self.judge(&session, shape, patterns, outlet).await;
         }
         while progress.pattern < patterns.len() {
-            if let Purpose::Judge(case) = purpose {
-                let keys = self.candidates(&session, shape, patterns, &mut progress)?;
-                self.judge.judge(case, &keys, outlet).await.ok()?;
-            } else {
-                let mut matches = Matches::new(outlet);
-                session.resolve(shape, patterns, &mut progress, |found| matches.add(shape, found.key, found.fit))?;
-                match purpose {
-                    Purpose::Visit(visit) => matches.show(visit).await,
-                    _ => matches.delete().await,
-                }
-            }
-            if progress.pattern < patterns.len() {
-                tokio::task::yield_now().await;
+            let mut matches = Matches::new(outlet);
+            session.resolve(shape, patterns, &mut progress, |found| matches.add(shape, found.key, found.fit)).await?;
+            match purpose {
+                Purpose::Visit(visit) => matches.show(visit).await,
+                _ => matches.delete().await,
             }
         }
         Some(())
     }
 
-    /// The next keys to judge. Unreadable values are discarded at once, so that later evictions needn't meet them.
-    fn candidates(
-        &self,
-        session: &Session,
-        shape: &Shape,
-        patterns: &KeyList,
-        progress: &mut Progress,
-    ) -> Option<KeyList> {
-        let (mut keys, mut unreadable) = (KeySet::default(), KeyList::default());
-        session.resolve(shape, patterns, progress, |found| match found.fit {
-            Fit::No => {}
-            Fit::Yes if found.is_unreadable => unreadable.push(found.key),
-            _ => drop(keys.insert(found.key)),
-        })?;
-        for key in unreadable.iter() {
-            self.judge.discard(shape, key);
-            session.change(|index| index.note(key, &Reading::Nothing));
+    async fn judge(&self, session: &Session, shape: &Arc<Shape>, patterns: &KeyList, outlet: &Outlet) -> Option<()> {
+        let mut lost = session.lost.subscribe();
+        tokio::select! {
+            () = session.written.drained() => {}
+            () = lost.wait_for(Option::is_some).map(drop) => return None,
         }
-        Some(keys.into_keys())
+        let (case, mut progress) = (Case::new([(shape, patterns)]), Progress::default());
+        while progress.pattern < patterns.len() {
+            let (mut keys, mut unreadable) = (KeySet::default(), KeyList::default());
+            let sort = |found: Candidate| match found.fit {
+                Fit::No => {}
+                Fit::Yes if found.is_unreadable => unreadable.push(found.key),
+                _ => drop(keys.insert(found.key)),
+            };
+            session.resolve(shape, patterns, &mut progress, sort).await?;
+            // They are discarded at once, so that later evictions needn't meet them.
+            for key in unreadable.iter() {
+                self.judge.discard(shape, key);
+                session.change(|index| index.note(key, &Reading::Nothing));
+            }
+            self.judge.judge(&case, keys.keys(), outlet).await.ok()?;
+        }
+        self.judge.settled(&case).await;
+        Some(())
     }
 }

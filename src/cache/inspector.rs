@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
@@ -10,7 +10,7 @@ use redis::{Arg, Cmd, Pipeline, Value};
 use tokio::sync::watch;
 
 use super::channel::Channel;
-use super::{Address, Error, Health, Topology, is_forbidden, needs_reconnect};
+use super::{Access, Address, Error, Health, Topology, is_forbidden, needs_reconnect};
 
 /// Under a millisecond of a primary's time.
 const MOST_COMMANDS: usize = 1000;
@@ -20,10 +20,11 @@ const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Inspector {
-    topology: Arc<Topology>,
+    pub(super) topology: Arc<Topology>,
     share: f64,
     kept: Mutex<HashMap<Address, Arc<tokio::sync::Mutex<Option<Kept>>>>>,
-    deleter: OnceLock<watch::Receiver<Health>>,
+    /// Only a write finds out about a failover behind one address, so this reconnects whenever the deleter does.
+    pub(super) deleter: watch::Receiver<Health>,
     /// The latest error of anyone who is still insisting.
     trouble: Mutex<Weak<Error>>,
     /// A proxy may hang up on a command that it doesn't know.
@@ -40,19 +41,36 @@ struct Kept {
 impl Inspector {
     /// `share` is the most of a primary's time that it may take. It connects on first use.
     pub fn new(topology: Arc<Topology>, share: f64) -> Arc<Self> {
-        let (kept, deleter, trouble, hung_up_on_no_touch) = Default::default();
-        Arc::new(Self { topology, share, kept, deleter, trouble, hung_up_on_no_touch })
+        Self::following(watch::channel(Health::default()).1, topology, share)
     }
 
-    /// Reconnects whenever the deleter does, since only a write finds out about a failover behind one address.
-    pub(super) fn follow(&self, deleter: watch::Receiver<Health>) {
-        self.deleter.set(deleter).ok();
+    /// One that shares nothing with this deleter, but reconnects whenever that does.
+    pub fn beside(deleter: watch::Receiver<Health>, access: Access, share: f64) -> Arc<Self> {
+        Self::following(deleter, Topology::new(access), share)
+    }
+
+    pub(super) fn following(deleter: watch::Receiver<Health>, topology: Arc<Topology>, share: f64) -> Arc<Self> {
+        let (kept, trouble, hung_up_on_no_touch) = Default::default();
+        Arc::new(Self { topology, share, kept, deleter, trouble, hung_up_on_no_touch })
     }
 
     /// Runs commands whose first argument is their one key, and gives the replies in order. A refusal that is for good,
     /// such as NOPERM or WRONGTYPE, is that command's reply. After an error, it is worth asking again.
     pub async fn ask(&self, commands: &[Cmd]) -> Result<Vec<Value>, Error> {
         Ok(self.ask_traced(commands).await?.into_iter().map(|(_, reply)| reply).collect())
+    }
+
+    /// As [`Self::ask`], but any refusal other than WRONGTYPE is an error.
+    pub async fn read(&self, commands: &[Cmd]) -> Result<Vec<Value>, Error> {
+        let replies = self.ask(commands).await?;
+        for (command, reply) in commands.iter().zip(&replies) {
+            if let Value::ServerError(refusal) = reply
+                && refusal.code() != "WRONGTYPE"
+            {
+                return Err(self.refusal(&String::from_utf8_lossy(word(command, 0)), word(command, 1), refusal));
+            }
+        }
+        Ok(replies)
     }
 
     /// As [`Self::ask`], with the id of the connection that gave each reply: a cursor is good on no other.
@@ -113,8 +131,7 @@ impl Inspector {
                 for &(at, is_asking) in share {
                     replies[at] = (id, answers.nth(usize::from(is_asking)).unwrap_or_default());
                     let Value::ServerError(refusal) = &replies[at].1 else { continue };
-                    let named = || Address::announced(refusal.details()?.split(' ').nth(1)?, address);
-                    if let Some(to) = matches!(refusal.code(), "MOVED" | "ASK").then(named).flatten() {
+                    if let ("MOVED" | "ASK", Some(to)) = (refusal.code(), address.redirect(refusal)) {
                         has_moved |= refusal.code() == "MOVED";
                         shares.entry(to).or_default().push((at, refusal.code() == "ASK"));
                     } else if !is_forbidden(Some(refusal.code())) {
@@ -161,7 +178,7 @@ impl Inspector {
     pub(super) async fn channel(&self, address: &Address, reads_keys: bool) -> Result<Arc<Channel>, Error> {
         let place = self.kept.lock().unwrap().entry(address.clone()).or_default().clone();
         let mut place = place.lock().await;
-        let links = self.deleter.get().map(|deleter| deleter.borrow().links.clone()).unwrap_or_default();
+        let links = self.deleter.borrow().links.clone();
         loop {
             let mut kept = match place.take().filter(|kept| kept.links == links) {
                 Some(kept) => kept,

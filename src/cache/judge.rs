@@ -3,18 +3,19 @@
 //! Two kinds can't be judged at once. A lease is watched until it becomes a value, and an unreadable value is deleted
 //! slowly, since its whole namespace may be like it. An eviction waits for both, and holds up no other meanwhile.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use hashbrown::HashMap;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 
-use super::outlet::{MOST_AT_ONCE, Matches, Outlet};
+use super::outlet::{Matches, Outlet};
 use super::patterns::{PatternSet, Reading};
 use super::queue::Queue;
 use super::reading::Reader;
-use super::{Error, Inspector, Location, Stored, Verb};
+use super::router::Target;
+use super::{Error, Inspector, Location, Stored};
 use crate::rules::keyspace::{Fit, KeyList, Shape};
 use crate::task::Task;
 
@@ -37,10 +38,6 @@ impl Case {
         orders.into_iter().for_each(|(shape, values)| patterns.insert(shape, values));
         Arc::new(Self { patterns, leases: watch::Sender::default() })
     }
-
-    fn reader(&self) -> Reader {
-        Reader::new(self.patterns.shapes().flat_map(|shape| shape.held()))
-    }
 }
 
 /// The cases that have met one lease.
@@ -54,11 +51,10 @@ struct Watch {
 type Lease = (Vec<u8>, Vec<u8>);
 
 pub struct Judge {
-    inspector: Arc<Inspector>,
+    pub inspector: Arc<Inspector>,
     prompt: Outlet,
     /// For unreadable values.
     paced: Outlet,
-    verb: Verb,
     leases: Mutex<HashMap<Lease, Watch>>,
     met_a_lease: Notify,
     /// By namespace, the unreadable values that wait to be deleted.
@@ -67,29 +63,10 @@ pub struct Judge {
 
 impl Judge {
     /// It watches leases for as long as the task is kept.
-    pub fn start(inspector: Arc<Inspector>, prompt: Outlet, paced: Outlet, verb: Verb) -> (Arc<Self>, Task) {
+    pub fn start(inspector: Arc<Inspector>, prompt: Outlet, paced: Outlet) -> (Arc<Self>, Task) {
         let (leases, met_a_lease, unreadable) = Default::default();
-        let judge = Arc::new(Self { inspector, prompt, paced, verb, leases, met_a_lease, unreadable });
+        let judge = Arc::new(Self { inspector, prompt, paced, leases, met_a_lease, unreadable });
         (judge.clone(), Task::spawn(judge.watch_leases()))
-    }
-
-    /// Evicts by what they hold the keys that the patterns name outright. None if keys have to be searched for.
-    pub async fn evict_named(&self, shape: &Arc<Shape>, patterns: &KeyList, outlet: &Outlet) -> Option<()> {
-        if shape.held().is_empty() {
-            return None;
-        }
-        let (mut keys, mut case) = (KeyList::default(), None);
-        for (at, values) in patterns.iter().enumerate() {
-            keys.append(&shape.exact_keys(values)?);
-            if keys.len() >= MOST_AT_ONCE || at + 1 == patterns.len() {
-                let (keys, case) =
-                    (std::mem::take(&mut keys), &*case.get_or_insert_with(|| Case::new([(shape, patterns)])));
-                self.inspector.insist(|| self.judge(case, &keys, outlet)).await;
-            }
-        }
-        self.settled(&*case?).await;
-        metrics::counter!("evictd_patterns_total", "via" => "keys").increment(patterns.len() as u64);
-        Some(())
     }
 
     /// Deals with those of the keys that can be judged now. [`Self::settled`] waits for the rest.
@@ -98,7 +75,7 @@ impl Judge {
             return Ok(());
         }
         let locations: Vec<Location> = keys.iter().map(|key| (key, None)).collect();
-        let (mut values, mut reader) = (self.inspector.values(&locations), case.reader());
+        let (mut values, mut reader) = (self.inspector.values(&locations), Reader::new(case.patterns.shapes()));
         let mut stale = Matches::new(outlet);
         for (key, _) in &locations {
             let reading = reader.read(values.next().await?).await;
@@ -117,7 +94,7 @@ impl Judge {
         match (reading, found) {
             (_, None) => {}
             // A dry run has nothing to wait for.
-            (Reading::Lease(_), Some((_, Fit::Yes))) if self.verb == Verb::Exists => {}
+            (Reading::Lease(_), Some((_, Fit::Yes))) if self.prompt.is_dry_run() => {}
             (Reading::Lease(lease), Some((_, Fit::Yes))) => {
                 let (now, mut leases) = (Instant::now(), self.leases.lock().unwrap());
                 let new = || Watch { cases: Vec::new(), since: now, due: now };
@@ -136,12 +113,11 @@ impl Judge {
             return;
         }
         let mut unreadable = self.unreadable.lock().unwrap();
-        if !unreadable.contains_key(shape.namespace()) {
-            let (queue, outlet) = (Arc::<Queue>::default(), self.paced.clone());
-            let task = Task::spawn(discard(queue.clone(), shape.namespace().to_owned(), outlet));
-            unreadable.insert(shape.namespace().to_owned(), (queue, task));
-        }
-        unreadable[shape.namespace()].0.push(key);
+        let (queue, _) = unreadable.entry_ref(shape.namespace()).or_insert_with(|| {
+            let queue = Arc::<Queue>::default();
+            (queue.clone(), Task::spawn(discard(queue, shape.namespace().to_owned(), self.paced.clone())))
+        });
+        queue.push(key);
     }
 
     /// Resolves when all that [`Self::judge`] left for later has been dealt with.
@@ -184,8 +160,7 @@ impl Judge {
                 continue;
             }
             let cases = self.leases.lock().unwrap().remove(lease).expect("only this task removes any").cases;
-            let shapes = cases.iter().flat_map(|case| case.patterns.shapes());
-            let mut reader = Reader::new(shapes.flat_map(|shape| shape.held()).collect::<Vec<_>>());
+            let mut reader = Reader::new(cases.iter().flat_map(|case| case.patterns.shapes()));
             match reader.read(stored).await {
                 Reading::Lease(_) if is_there => {
                     let found = cases[0].patterns.find(&lease.0, &mut Vec::new());
@@ -212,7 +187,7 @@ async fn discard(queue: Arc<Queue>, namespace: String, outlet: Outlet) {
         queue.stirred.notified().await;
         let keys = queue.take();
         counts.unreadable.add(keys.len() as u64);
-        outlet.delete(vec![(counts.clone(), Arc::new(keys))], false).await;
+        outlet.delete(Target::Key, vec![(counts.clone(), Arc::new(keys))], false).await;
         queue.finish();
     }
 }

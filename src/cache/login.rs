@@ -1,14 +1,11 @@
 //! Logging in to Redis, and again whenever the password or the token changes.
 
-use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
-use redis::Value;
 use redis::aio::MultiplexedConnection;
 
-use super::{Address, Error};
+use super::{Address, Connection, Error};
 use crate::cloud::Tokens;
 use crate::secret::Secret;
 use crate::task::Task;
@@ -62,25 +59,25 @@ impl Login {
 
     /// `user` is who the connection has logged in as.
     pub fn keep(&self, connection: MultiplexedConnection, address: &Address, user: User) -> Connection {
-        let renew = || Task::spawn(self.clone().renew(connection.clone(), address.clone(), user));
-        Connection { _renewal: self.can_change().then(renew).map(Arc::new), connection }
+        let renew = || Task::spawn(self.clone().renew(Connection::new(address, connection.clone()), user));
+        Connection { _renewal: self.can_change().then(renew), ..Connection::new(address, connection) }
     }
 
     /// Redis keeps the old login when it refuses a new one, so deletes go on while this tries again.
-    async fn renew(self, mut connection: MultiplexedConnection, address: Address, mut user: User) {
+    async fn renew(self, connection: Connection, mut user: User) {
         let mut trouble =
             Trouble::new("Redis refuses the new login; the old one stands", "Redis has taken the new login");
         loop {
             tokio::time::sleep(CHECK_INTERVAL).await;
             let Some(new) = self.current().await.ok().filter(|new| *new != user) else { continue };
-            match connection.send_packed_command(redis::cmd("AUTH").arg(&new.name).arg(&new.password)).await {
-                Ok(Value::ServerError(refusal)) => trouble.report(Some(Error::refused(&address, "AUTH", &refusal))),
-                Ok(_) => {
-                    trouble.report(None::<Error>);
-                    user = new;
-                }
-                // Whoever uses the connection finds that out too.
-                Err(_) => {}
+            // If it isn't answered, whoever uses the connection finds that out too.
+            let Ok(reply) = connection.ask(redis::cmd("AUTH").arg(&new.name).arg(&new.password)).await else {
+                continue;
+            };
+            let refusal = Error::check(&connection.address, "AUTH", &reply).err();
+            trouble.report(refusal.as_ref());
+            if refusal.is_none() {
+                user = new;
             }
         }
     }
@@ -89,25 +86,4 @@ impl Login {
 /// A part of a URL, unless it is empty.
 pub fn decode(text: &str) -> Option<String> {
     (!text.is_empty()).then(|| percent_decode_str(text).decode_utf8_lossy().into_owned())
-}
-
-/// A connection that stays logged in.
-#[derive(Clone)]
-pub struct Connection {
-    connection: MultiplexedConnection,
-    _renewal: Option<Arc<Task>>,
-}
-
-impl Deref for Connection {
-    type Target = MultiplexedConnection;
-
-    fn deref(&self) -> &Self::Target {
-        &self.connection
-    }
-}
-
-impl DerefMut for Connection {
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.connection
-    }
 }

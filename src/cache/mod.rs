@@ -7,6 +7,7 @@ mod access;
 mod address;
 mod channel;
 mod collections;
+mod connection;
 mod counts;
 mod deleter;
 mod echoes;
@@ -23,6 +24,7 @@ pub mod patterns;
 mod prober;
 mod queue;
 mod reading;
+mod resolver;
 mod router;
 mod scanner;
 mod session;
@@ -38,12 +40,13 @@ mod witness;
 pub use access::{Access, Auth, Tls};
 pub use address::Address;
 pub use collections::{Slice, Walk};
+pub use connection::Connection;
 pub use counts::{AllCounts, Counts};
 pub use deleter::Deleter;
 pub use evictor::{Evictor, Options};
 pub use index::LiveIndex;
 pub use inspector::Inspector;
-pub use login::{Connection, Credentials};
+pub use login::Credentials;
 pub use nodes::Node;
 pub use pace::{Metered, Pace};
 pub use page::{Expiry, Page};
@@ -90,6 +93,12 @@ impl Error {
             _ => details,
         };
         Self::at(address, format_args!("{command} was refused: {} {cause}", refusal.code()))
+    }
+
+    /// Fails if the reply is a refusal.
+    fn check(address: &Address, command: &str, reply: &redis::Value) -> Result<(), Self> {
+        let redis::Value::ServerError(refusal) = reply else { return Ok(()) };
+        Err(Self::refused(address, command, refusal))
     }
 }
 

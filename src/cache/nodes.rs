@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use redis::aio::MultiplexedConnection;
-
-use super::{Address, Error, is_forbidden};
+use super::{Address, Connection, Error, is_forbidden};
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Node {
@@ -22,11 +20,11 @@ pub struct Node {
 
 impl Node {
     /// None if the server forbids CLUSTER NODES.
-    pub async fn ask(connection: &mut MultiplexedConnection, address: &Address) -> Result<Option<Self>, Error> {
-        match redis::cmd("CLUSTER").arg("NODES").query_async::<String>(connection).await {
-            Ok(text) => Ok(Self::parse(&text, address)),
+    pub async fn ask(connection: &Connection) -> Result<Option<Self>, Error> {
+        match connection.query::<String>(redis::cmd("CLUSTER").arg("NODES")).await? {
+            Ok(text) => Ok(Self::parse(&text, &connection.address)),
             Err(error) if is_forbidden(error.code()) => Ok(None),
-            Err(error) => Err(Error::at(address, error)),
+            Err(error) => Err(Error::at(&connection.address, error)),
         }
     }
 

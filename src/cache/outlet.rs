@@ -11,7 +11,7 @@ use super::deleter::Deleter;
 use super::router::{Keys, Target};
 use super::{AllCounts, Counts, Pace, Verb, is_witness};
 use crate::rules::keyspace::{Fit, KeyList, Shape, push_item};
-use crate::rules::operation::{Action, NamespaceRef, Operation};
+use crate::rules::operation::{Action, Operation};
 
 /// A longer list goes in steps, so that other keys get their turn and no request outlasts its timeout.
 pub const MOST_AT_ONCE: usize = 16_384;
@@ -20,6 +20,16 @@ const MOST_IN_STEPS: usize = 2;
 
 /// Is given the keys that patterns match, a few at a time and some perhaps twice.
 pub type Visit = Arc<dyn Fn(KeyList) -> BoxFuture<'static, ()> + Send + Sync>;
+
+/// What is done with the keys that patterns match.
+#[derive(Clone)]
+pub enum Purpose {
+    Delete,
+    /// They are deleted if they hold what the patterns name.
+    Judge,
+    Visit(Visit),
+}
+
 type Lists = Vec<(Arc<Counts>, Arc<KeyList>)>;
 
 #[derive(Clone)]
@@ -41,38 +51,17 @@ impl Outlet {
         self.in_steps.receiver_count() < MOST_IN_STEPS && self.deleter.has_room()
     }
 
+    pub fn is_dry_run(&self) -> bool {
+        self.verb == Verb::Exists
+    }
+
     pub fn counts_of(&self, namespace: &str) -> Arc<Counts> {
         self.counts.of(namespace)
     }
 
-    /// Resolves when Redis has acknowledged every key.
-    pub fn delete(&self, lists: Lists, is_repeat: bool) -> BoxFuture<'static, ()> {
-        self.delete_as(Target::Key, lists, is_repeat)
-    }
-
-    /// Each item is a key and a field.
-    pub fn delete_fields(&self, counts: &Arc<Counts>, items: Arc<KeyList>, is_repeat: bool) -> BoxFuture<'static, ()> {
-        if items.is_empty() {
-            return std::future::ready(()).boxed();
-        }
-        self.delete_as(Target::Field, vec![(counts.clone(), items)], is_repeat)
-    }
-
-    /// Deletes a namespace's keys or fields, and announces them if it asks for that.
-    pub fn delete_items(
-        &self,
-        namespace: NamespaceRef,
-        items: Arc<KeyList>,
-        is_repeat: bool,
-    ) -> BoxFuture<'static, ()> {
-        let target = if namespace.field.is_some() { Target::Field } else { Target::Key };
-        let deleted = self.delete_as(target, vec![(self.counts.of(&namespace.name), items.clone())], is_repeat);
-        self.announce_after(deleted, Operation { namespace, action: Action::Delete, items })
-    }
-
     /// A process that heard of an eviction any sooner could fill its own cache with the stale value again.
     pub fn announce_after(&self, deleted: BoxFuture<'static, ()>, operation: Operation) -> BoxFuture<'static, ()> {
-        if operation.namespace.announce.is_none() || self.verb == Verb::Exists {
+        if operation.namespace.announce.is_none() || self.is_dry_run() {
             return deleted;
         }
         let deleter = self.deleter.clone();
@@ -80,9 +69,9 @@ impl Outlet {
             deleted.await;
             let Operation { namespace, action, items } = &operation;
             let announce = namespace.announce.as_ref().expect("it has one");
-            for start in (0..items.len()).step_by(MOST_AT_ONCE) {
+            for step in steps(items, MOST_AT_ONCE) {
                 let mut messages = KeyList::default();
-                for item in (start..items.len().min(start + MOST_AT_ONCE)).map(|at| items.get(at)) {
+                for item in step.iter() {
                     let message = match action {
                         Action::Delete => announce.of_item(item),
                         Action::DeleteMatching(shape) => announce.of_pattern(shape, item),
@@ -94,7 +83,8 @@ impl Outlet {
         })
     }
 
-    fn delete_as(&self, target: Target, lists: Lists, is_repeat: bool) -> BoxFuture<'static, ()> {
+    /// Resolves when Redis has acknowledged every key or field.
+    pub fn delete(&self, target: Target, lists: Lists, is_repeat: bool) -> BoxFuture<'static, ()> {
         lists.iter().for_each(|(counts, keys)| counts.request(keys, target == Target::Field, is_repeat));
         if self.pace.is_none() && lists.iter().all(|(_, keys)| keys.len() <= MOST_AT_ONCE) {
             return self.send(target, lists, is_repeat).map(drop).boxed();
@@ -103,8 +93,7 @@ impl Outlet {
         let step_keys = self.pace.as_ref().map_or(MOST_AT_ONCE, |pace| pace.keys_per_step().min(MOST_AT_ONCE));
         Box::pin(async move {
             for (counts, keys) in lists {
-                for start in (0..keys.len()).step_by(step_keys) {
-                    let step = KeyList::from_iter((start..keys.len().min(start + step_keys)).map(|at| keys.get(at)));
+                for step in steps(&keys, step_keys) {
                     let (count, send) =
                         (step.len(), || outlet.send(target, vec![(counts.clone(), Arc::new(step))], is_repeat));
                     match &outlet.pace {
@@ -131,6 +120,11 @@ impl Outlet {
             found.iter().map(|found| found.existed).sum()
         })
     }
+}
+
+fn steps(keys: &KeyList, most: usize) -> impl Iterator<Item = KeyList> {
+    let step = move |start: usize| (start..keys.len().min(start + most)).map(|at| keys.get(at)).collect();
+    (0..keys.len()).step_by(most).map(step)
 }
 
 /// The keys that patterns have matched, on their way to an outlet.
@@ -170,7 +164,7 @@ impl<'a> Matches<'a> {
         let lists = self.lists.into_iter().filter(|(_, keys)| !keys.is_empty());
         let lists = Vec::from_iter(lists.map(|(counts, keys)| (counts, Arc::new(keys))));
         if !lists.is_empty() {
-            self.outlet.delete(lists, false).await;
+            self.outlet.delete(Target::Key, lists, false).await;
         }
     }
 }

@@ -50,11 +50,7 @@ impl Page {
     /// A refusal is an error for its key alone, since an ACL may cover some keys and not others.
     pub async fn expiries(&self, keys: &[&[u8]]) -> Result<Vec<Result<Expiry, Error>>, Error> {
         let replies = self.ask("PTTL", keys, |_, _| {}).await?;
-        let expiry = |reply| match reply {
-            Value::ServerError(refusal) => Err(Error::refused(&self.address, "PTTL", &refusal)),
-            reply => Ok(Expiry::of(&reply)),
-        };
-        Ok(replies.into_iter().map(expiry).collect())
+        Ok(replies.iter().map(|reply| Error::check(&self.address, "PTTL", reply).map(|()| Expiry::of(reply))).collect())
     }
 
     /// The first five bytes of each value, which tell a pickle or a lease: none for one that is gone, or isn't a string.
@@ -79,8 +75,7 @@ impl Page {
             {
                 Err(Error::at(&self.address, "--fix needs PEXPIRE's LT option, which came with Redis 7.0"))
             }
-            Value::ServerError(refusal) => Err(Error::refused(&self.address, "PEXPIRE", &refusal)),
-            reply => Ok(reply == Value::Int(1)),
+            reply => Error::check(&self.address, "PEXPIRE", &reply).map(|()| reply == Value::Int(1)),
         };
         replies.into_iter().map(was_cut).collect()
     }

@@ -1,23 +1,11 @@
-//! A connection on which to try whether commands are allowed.
-
-use redis::Value;
+//! The connection on which the preflight tries whether commands are allowed.
 
 use super::{Access, Address, Connection, Error};
 
-pub struct Prober {
-    address: Address,
-    connection: Connection,
-}
+pub type Prober = Connection;
 
 impl Prober {
     pub async fn open(access: &Access, address: &Address) -> Result<Self, Error> {
-        Ok(Self { address: address.clone(), connection: access.connect(address).await? })
-    }
-
-    pub async fn attempt(&self, command: &str, arguments: &[&str]) -> Result<(), Error> {
-        match self.connection.clone().send_packed_command(redis::cmd(command).arg(arguments)).await {
-            Ok(Value::ServerError(refusal)) => Err(Error::refused(&self.address, command, &refusal)),
-            reply => reply.map(drop).map_err(|error| Error::at(&self.address, error)),
-        }
+        access.connect(address).await
     }
 }

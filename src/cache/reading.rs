@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Stored;
 use super::patterns::{Holdings, Reading};
 use crate::rules::cached::{Cached, ValueReader};
-use crate::rules::keyspace::Held;
+use crate::rules::keyspace::{Held, Shape};
 use crate::task::blocking;
 
 /// A longer value is parsed on another thread, so that deletes don't wait for it.
@@ -17,10 +17,15 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new<'a>(names: impl IntoIterator<Item = &'a Arc<Held>>) -> Self {
-        let mut distinct = Vec::new();
-        names.into_iter().for_each(|name| distinct.extend((!distinct.contains(name)).then(|| name.clone())));
-        Self { values: ValueReader::new(&distinct, None), names: distinct }
+    /// It reads the held values that these shapes name.
+    pub fn new<'a>(shapes: impl IntoIterator<Item = &'a Arc<Shape>>) -> Self {
+        let mut names = Vec::new();
+        for name in shapes.into_iter().flat_map(|shape| shape.held()) {
+            if !names.contains(name) {
+                names.push(name.clone());
+            }
+        }
+        Self { values: ValueReader::new(&names, None), names }
     }
 
     pub async fn read(&mut self, stored: Stored) -> Reading {
@@ -29,7 +34,7 @@ impl Reader {
             Stored::Unreadable => Reading::Unreadable,
             Stored::Bytes(bytes) if bytes.len() <= LONGEST_INLINE => self.parse(bytes),
             Stored::Bytes(bytes) => {
-                let mut reader = Self::new(&self.names);
+                let mut reader = Self { values: ValueReader::new(&self.names, None), names: self.names.clone() };
                 blocking(move || reader.parse(bytes)).await
             }
         }

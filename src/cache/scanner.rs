@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Once};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::{join, join_all};
 use redis::Value;
@@ -11,6 +11,7 @@ use super::channel::Channel;
 use super::nodes::Node;
 use super::slots::SLOTS;
 use super::{Address, Error, Inspector, Page, Topology, needs_reconnect};
+use crate::rules::keyspace::escape_glob;
 
 /// About half a millisecond of a primary's time.
 const PAGE_KEYS: u32 = 1000;
@@ -21,28 +22,31 @@ const MAX_ROUNDS: usize = 20;
 const ROUND_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct Scanner {
-    topology: Arc<Topology>,
-    /// Its connections are ours too, and so is its share of each primary's time.
     pub inspector: Arc<Inspector>,
+}
+
+impl Scanner {
+    pub fn new(topology: Arc<Topology>, share: f64) -> Self {
+        Self { inspector: Inspector::new(topology, share) }
+    }
+}
+
+impl std::ops::Deref for Scanner {
+    type Target = Arc<Inspector>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.inspector
+    }
 }
 
 /// What a node said of itself before and after it was scanned.
 type Views = Option<(Node, Node)>;
 
-impl Scanner {
-    /// `share` is the most of a primary's time that its SCANs and reads may take.
-    pub fn new(topology: Arc<Topology>, share: f64) -> Arc<Self> {
-        Arc::new(Self { inspector: Inspector::new(topology.clone(), share), topology })
-    }
-
-    pub fn primary_count(&self) -> usize {
-        self.topology.map().primaries.len()
-    }
-
+impl Inspector {
     /// How many keys each primary holds, or none for one that forbids DBSIZE.
     pub async fn sizes(&self) -> Result<Vec<Option<u64>>, Error> {
         let size = async |address| {
-            let reply = self.channel(address).await?.ask(redis::cmd("DBSIZE")).await?;
+            let reply = self.channel_to_primary(address).await?.ask(redis::cmd("DBSIZE")).await?;
             Ok(redis::from_redis_value(reply).ok())
         };
         let map = self.topology.refresh().await?;
@@ -52,11 +56,11 @@ impl Scanner {
 
     /// Shows `visit` every key that starts with `prefix` and exists throughout the pass, some
     /// perhaps twice. After an error, keys may have been missed.
-    pub async fn pass<Visited>(&self, prefix: &[u8], visit: impl Fn(Page) -> Visited) -> Result<(), Error>
+    pub async fn pass<Visited>(self: &Arc<Self>, prefix: &[u8], visit: impl Fn(Page) -> Visited) -> Result<(), Error>
     where
         Visited: Future<Output = Result<(), Error>>,
     {
-        let glob = glob(prefix);
+        let glob = Vec::from_iter(escape_glob(prefix).chain(*b"*"));
         let scan = |address, is_cluster| self.scan(address, is_cluster, &glob, &visit);
         let mut unswept: BTreeSet<u16> = (0..SLOTS as u16).collect();
         for round in 0..MAX_ROUNDS {
@@ -104,8 +108,8 @@ impl Scanner {
     }
 
     /// The kept connection, unless it has closed, lost its login, or leads to what is now a replica.
-    async fn channel(&self, address: &Address) -> Result<Arc<Channel>, Error> {
-        let channel = self.inspector.channel(address, false).await?;
+    async fn channel_to_primary(&self, address: &Address) -> Result<Arc<Channel>, Error> {
+        let channel = self.channel(address, false).await?;
         let is_replica = |hello| {
             let hello = redis::from_redis_value::<HashMap<String, Value>>(hello).unwrap_or_default();
             hello.get("role") == Some(&Value::BulkString(b"replica".to_vec()))
@@ -116,12 +120,12 @@ impl Scanner {
             Ok(hello) if is_replica(hello.clone()) => {}
             Ok(_) => return Ok(channel),
         }
-        self.inspector.forget(address);
-        self.inspector.channel(address, false).await
+        self.forget(address);
+        self.channel(address, false).await
     }
 
     async fn scan<Visited>(
-        &self,
+        self: &Arc<Self>,
         address: Address,
         is_cluster: bool,
         glob: &[u8],
@@ -130,53 +134,41 @@ impl Scanner {
     where
         Visited: Future<Output = Result<(), Error>>,
     {
-        let channel = self.channel(&address).await?;
-        let mut connection = channel.connection.clone();
-        let before = if is_cluster { Node::ask(&mut connection, &address).await? } else { None };
+        let channel = self.channel_to_primary(&address).await?;
+        let before = if is_cluster { Node::ask(&channel.connection).await? } else { None };
         if is_cluster && before.is_none() {
             static SAID: Once = Once::new();
             SAID.call_once(|| {
                 tracing::warn!("Redis forbids CLUSTER NODES: a sweep can't see a slot that is migrating")
             });
         }
-        let (mut cursor, mut keys) = page(&channel, 0, glob).await?;
+        let began = Instant::now();
+        let (mut cursor, mut keys) = page(&channel, 0, glob, began).await?;
         loop {
-            let visited = visit(Page { keys, address: address.clone(), inspector: self.inspector.clone() });
+            let visited = visit(Page { keys, address: address.clone(), inspector: self.clone() });
             if cursor == 0 {
                 visited.await?;
                 break;
             }
-            let (next, visited) = join(page(&channel, cursor, glob), visited).await;
+            let (next, visited) = join(page(&channel, cursor, glob, began), visited).await;
             (cursor, keys) = visited.and(next)?;
         }
         let Some(before) = before else { return Ok(None) };
-        Ok(Node::ask(&mut connection, &address).await?.map(|after| (before, after)))
+        Ok(Node::ask(&channel.connection).await?.map(|after| (before, after)))
     }
 }
 
-async fn page(channel: &Channel, cursor: u64, glob: &[u8]) -> Result<(u64, Vec<Vec<u8>>), Error> {
+async fn page(channel: &Channel, cursor: u64, glob: &[u8], began: Instant) -> Result<(u64, Vec<Vec<u8>>), Error> {
+    // The first pages after a rest find the CPU's caches cold, and take Redis up to twice as long. So a pass rests
+    // seldom and for longer, as far as that adds little to its length.
+    channel.save_up(began.elapsed() / 4).await;
     let count = (channel.round_trip().as_micros() as u32).clamp(PAGE_KEYS, MOST_PAGE_KEYS);
     let mut command = redis::cmd("SCAN");
     command.arg(cursor).arg("COUNT").arg(count);
     if glob != b"*" {
         command.arg("MATCH").arg(glob);
     }
-    match channel.ask(command).await? {
-        Value::ServerError(refusal) => Err(Error::refused(&channel.address, "SCAN", &refusal)),
-        page => redis::from_redis_value(page).map_err(|_| Error::at(&channel.address, "SCAN got an unexpected reply")),
-    }
-}
-
-/// Matches the keys that start with `prefix`, whatever bytes it holds.
-fn glob(prefix: &[u8]) -> Vec<u8> {
-    let escaped = prefix.iter().flat_map(|byte| br"*?[]\".contains(byte).then_some(b'\\').into_iter().chain([*byte]));
-    escaped.chain(*b"*").collect()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_prefix_is_never_a_wildcard() {
-        assert_eq!(super::glob(br"a*[?]\"), br"a\*\[\?\]\\*");
-    }
+    let (page, address) = (channel.ask(command).await?, &channel.connection.address);
+    Error::check(address, "SCAN", &page)?;
+    redis::from_redis_value(page).map_err(|_| Error::at(address, "SCAN got an unexpected reply"))
 }

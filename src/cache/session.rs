@@ -11,7 +11,7 @@ use super::outlet::MOST_AT_ONCE;
 use super::patterns::{Candidate, Index, Place};
 use super::queue::Queue;
 use super::reading::Reader;
-use super::{Heard, Inspector, Location, Scanner};
+use super::{Heard, Inspector, Location};
 use crate::rules::keyspace::{KeyList, Shape};
 use crate::trouble::Trouble;
 
@@ -116,15 +116,18 @@ impl Session {
         }
     }
 
-    /// Shows `visit` the next candidates. It does a few milliseconds' work at most, so that deletes and announcements
-    /// never wait long for the index. None if the index can't tell.
-    pub fn resolve(
+    /// Shows `visit` the next candidates. It does a few milliseconds' work at most, and lets other tasks go first each
+    /// time that it goes on, so that deletes and announcements never wait long. None if the index can't tell.
+    pub async fn resolve(
         &self,
         shape: &Shape,
         patterns: &KeyList,
         progress: &mut Progress,
         mut visit: impl FnMut(Candidate),
     ) -> Option<()> {
+        if progress.pattern > 0 || progress.last.is_some() {
+            tokio::task::yield_now().await;
+        }
         let index = &self.state().index;
         let (lookup, mut steps) = (index.lookup(shape).filter(|_| self.lost.borrow().is_none())?, 0);
         while progress.pattern < patterns.len() && steps < MOST_AT_ONCE {
@@ -144,7 +147,7 @@ impl Session {
     }
 
     /// Builds generation after generation: SCAN, read, swap. Returns why it can't go on.
-    pub async fn keep_pruned(&self, scanner: &Scanner, trouble: &mut Trouble) -> String {
+    pub async fn keep_pruned(&self, inspector: &Arc<Inspector>, trouble: &mut Trouble) -> String {
         let mut changed = self.changed.subscribe();
         loop {
             let (started, due) = (Instant::now(), self.state().due());
@@ -153,7 +156,7 @@ impl Session {
                 continue;
             }
             let prefix = self.change(|index| index.start_building(&due));
-            let scanned = scanner.pass(&prefix, |page| {
+            let scanned = inspector.pass(&prefix, |page| {
                 self.change(|index| page.keys.iter().for_each(|key| index.scanned(key)));
                 std::future::ready(Ok(()))
             });
@@ -174,7 +177,7 @@ impl Session {
 
     /// Reads the values of written and of scanned keys. One task does both, so that readings are noted in order.
     pub async fn keep_read(&self, inspector: &Inspector, shapes: &[Arc<Shape>]) -> String {
-        let mut reader = Reader::new(shapes.iter().flat_map(|shape| shape.held()).collect::<Vec<_>>());
+        let mut reader = Reader::new(shapes);
         loop {
             let written = self.written.take();
             let most = written.len().max(SCANNED_AT_ONCE);
@@ -211,5 +214,57 @@ impl State {
     fn due(&mut self) -> Vec<usize> {
         self.left_out.retain(|_, until| *until > Instant::now());
         self.index.due().into_iter().filter(|slot| !self.left_out.contains_key(slot)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+    use crate::rules::keyspace::{Accepts, Pattern, Piece};
+    use crate::task::Task;
+
+    const STEPS: usize = 5;
+
+    /// How many turns another task gets while these owners' patterns are resolved. Owner 0 has all the keys.
+    async fn turns_while_resolving(owners: std::ops::Range<usize>, keys: usize) -> usize {
+        let literal = |text: &str| Piece::Literal(text.into());
+        let shape =
+            Arc::new(Shape::new("n", [literal("n:"), Piece::Bound, literal(":"), Piece::Open(Accepts::Text.into())]));
+        let session = Session::new(usize::MAX, std::slice::from_ref(&shape), watch::Sender::default());
+        session.change(|index| (0..keys).for_each(|page| index.scanned(format!("n:0:{page}").as_bytes())));
+        session.change(Index::finish_scan);
+        let mut patterns = KeyList::default();
+        for owner in owners {
+            Pattern::push_value(patterns.start_key(), owner.to_string().as_bytes());
+            patterns.end_key();
+        }
+        let turns = Arc::new(AtomicUsize::new(0));
+        let counted = turns.clone();
+        let _other = Task::spawn(async move {
+            loop {
+                counted.fetch_add(1, Ordering::Relaxed);
+                tokio::task::yield_now().await;
+            }
+        });
+
+        let (mut progress, mut found) = (Progress::default(), 0);
+        while progress.pattern < patterns.len() {
+            session.resolve(&shape, &patterns, &mut progress, |_| found += 1).await.unwrap();
+        }
+
+        assert_eq!(found, keys);
+        turns.load(Ordering::Relaxed)
+    }
+
+    #[tokio::test]
+    async fn other_tasks_get_turns_during_one_pattern_with_many_keys() {
+        assert!(turns_while_resolving(0..1, STEPS * MOST_AT_ONCE).await >= STEPS - 1);
+    }
+
+    #[tokio::test]
+    async fn other_tasks_get_turns_during_many_patterns_with_no_keys() {
+        assert!(turns_while_resolving(0..STEPS * MOST_AT_ONCE, 0).await >= STEPS - 1);
     }
 }

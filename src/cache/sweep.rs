@@ -8,8 +8,8 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 
 use super::judge::{Case, Judge};
-use super::outlet::{Matches, Outlet, Visit};
-use super::{Error, Page, Scanner};
+use super::outlet::{Matches, Outlet, Purpose, Visit};
+use super::{Error, Page};
 use crate::rules::keyspace::{KeyList, Shape};
 use crate::task::Task;
 
@@ -17,23 +17,23 @@ const RETRY_AFTER: Duration = Duration::from_millis(500);
 /// Patterns that were held back until a pass had ended get this long to join the next.
 const PAUSE: Duration = Duration::from_millis(1);
 
-/// What is done with a key that matches. Each kind has passes of its own, so that none is slowed by another's reads.
-#[derive(Clone, Copy)]
-enum Lane {
-    Delete,
-    Judge,
-    Visit,
+/// Each purpose has passes of its own, so that none is slowed by another's reads.
+fn lane(purpose: &Purpose) -> usize {
+    match purpose {
+        Purpose::Delete => 0,
+        Purpose::Judge => 1,
+        Purpose::Visit(_) => 2,
+    }
 }
 
 struct Order {
     shape: Arc<Shape>,
     patterns: Arc<KeyList>,
-    visit: Option<Visit>,
+    purpose: Purpose,
     done: oneshot::Sender<Arc<Case>>,
 }
 
 pub struct Sweeper {
-    scanner: Arc<Scanner>,
     outlet: Outlet,
     judge: Arc<Judge>,
     /// By lane.
@@ -45,50 +45,36 @@ pub struct Sweeper {
 
 impl Sweeper {
     /// It sweeps for as long as the tasks are kept.
-    pub fn start(scanner: Arc<Scanner>, outlet: Outlet, judge: Arc<Judge>) -> (Arc<Self>, Vec<Task>) {
-        let lanes = [Lane::Delete, Lane::Judge, Lane::Visit].map(|lane| (lane, mpsc::unbounded_channel()));
-        let (orders, (troubles, passes)) =
-            (lanes.each_ref().map(|(_, (orders, _))| orders.clone()), Default::default());
-        let sweeper = Arc::new(Self { scanner, outlet, judge, orders, troubles, passes });
-        let tasks = lanes.map(|(lane, (_, inbox))| Task::spawn(sweeper.clone().run(lane, inbox)));
-        (sweeper, tasks.into())
+    pub fn start(outlet: Outlet, judge: Arc<Judge>) -> (Arc<Self>, [Task; 3]) {
+        let lanes = std::array::from_fn(|_| mpsc::unbounded_channel());
+        let (orders, (troubles, passes)) = (lanes.each_ref().map(|(orders, _)| orders.clone()), Default::default());
+        let sweeper = Arc::new(Self { outlet, judge, orders, troubles, passes });
+        (sweeper.clone(), lanes.map(|(_, inbox)| Task::spawn(sweeper.clone().run(inbox))))
     }
 
     pub fn trouble(&self) -> Option<Error> {
         self.troubles.lock().unwrap().iter().flatten().next().cloned()
     }
 
-    /// Resolves when every key that matched these patterns at the first poll is gone.
-    pub async fn evict(&self, shape: Arc<Shape>, patterns: Arc<KeyList>) {
-        if shape.held().is_empty() {
-            self.order(Lane::Delete, shape, patterns, None).await;
-        } else {
-            self.judge.settled(&*self.order(Lane::Judge, shape, patterns, None).await).await;
-        }
-    }
-
-    /// Shows `visit` every key that matches these patterns throughout.
-    pub async fn find(&self, shape: Arc<Shape>, patterns: Arc<KeyList>, visit: Visit) {
-        self.order(Lane::Visit, shape, patterns, Some(visit)).await;
-    }
-
-    async fn order(&self, lane: Lane, shape: Arc<Shape>, patterns: Arc<KeyList>, visit: Option<Visit>) -> Arc<Case> {
-        let (done, swept) = oneshot::channel();
-        self.orders[lane as usize].send(Order { shape, patterns, visit, done }).ok();
+    /// Resolves when every key that matched these patterns at the first poll, and throughout, has been dealt with.
+    pub async fn resolve(&self, shape: Arc<Shape>, patterns: Arc<KeyList>, purpose: Purpose) {
+        let ((done, swept), is_judged) = (oneshot::channel(), matches!(purpose, Purpose::Judge));
+        self.orders[lane(&purpose)].send(Order { shape, patterns, purpose, done }).ok();
         match swept.await {
-            Ok(case) => case,
+            Ok(case) if is_judged => self.judge.settled(&case).await,
+            Ok(_) => {}
             // A sweeper that has ended has acknowledged nothing.
             Err(_) => std::future::pending().await,
         }
     }
 
-    async fn run(self: Arc<Self>, lane: Lane, mut inbox: mpsc::UnboundedReceiver<Order>) {
+    async fn run(self: Arc<Self>, mut inbox: mpsc::UnboundedReceiver<Order>) {
         let mut orders = Vec::new();
         while inbox.recv_many(&mut orders, usize::MAX).await > 0 {
             let case = loop {
                 let case = Case::new(orders.iter().map(|order| (&order.shape, &*order.patterns)));
-                let swept = self.pass(lane, &case, &orders).await;
-                self.troubles.lock().unwrap()[lane as usize] = swept.clone().err();
+                let swept = self.pass(&case, &orders).await;
+                self.troubles.lock().unwrap()[lane(&orders[0].purpose)] = swept.clone().err();
                 if swept.is_ok() {
                     break case;
                 }
@@ -104,41 +90,43 @@ impl Sweeper {
         }
     }
 
-    async fn pass(&self, lane: Lane, case: &Arc<Case>, orders: &[Order]) -> Result<(), Error> {
-        let mut visitors = Vec::new();
-        for Order { shape, patterns, visit, .. } in orders {
-            visitors.extend(visit.clone().map(|visit| (Case::new([(shape, &**patterns)]), visit)));
+    async fn pass(&self, case: &Arc<Case>, orders: &[Order]) -> Result<(), Error> {
+        let (purpose, inspector, mut visitors) = (&orders[0].purpose, &self.judge.inspector, Vec::new());
+        for order in orders {
+            if let Purpose::Visit(visit) = &order.purpose {
+                visitors.push((Case::new([(&order.shape, &*order.patterns)]), visit.clone()));
+            }
         }
         let (scanning, visitors) = (Mutex::new(BTreeSet::new()), &visitors);
         let visit = |Page { keys, address, .. }| {
             // Matching happens here and now, so that it isn't taken for time that Redis spent on the next page.
             let (mut near, mut matches, mut scratch) = (KeyList::default(), Matches::new(&self.outlet), Vec::new());
             for key in &keys {
-                match (lane, case.patterns.find(key, &mut scratch)) {
+                match (purpose, case.patterns.find(key, &mut scratch)) {
                     (_, None) => {}
-                    (Lane::Delete, Some((shape, fit))) => matches.add(shape, key, fit),
-                    (Lane::Judge | Lane::Visit, Some(_)) => near.push(key),
+                    (Purpose::Delete, Some((shape, fit))) => matches.add(shape, key, fit),
+                    (_, Some(_)) => near.push(key),
                 }
             }
             let scanning = &scanning;
             async move {
-                match lane {
-                    Lane::Delete => {}
-                    Lane::Judge => self.judge.judge(case, &near, &self.outlet).await?,
-                    Lane::Visit => self.show(visitors, &near).await,
+                match purpose {
+                    Purpose::Delete => {}
+                    Purpose::Judge => self.judge.judge(case, &near, &self.outlet).await?,
+                    Purpose::Visit(_) => self.show(visitors, &near).await,
                 }
                 // A pass can be long, so a server's trouble ends as soon as every primary is being swept again.
-                if matches!(lane, Lane::Delete) || !near.is_empty() {
+                if matches!(purpose, Purpose::Delete) || !near.is_empty() {
                     let mut scanning = scanning.lock().unwrap();
-                    if scanning.insert(address) && scanning.len() >= self.scanner.primary_count() {
-                        self.troubles.lock().unwrap()[lane as usize].take_if(|error| error.is_about_one_server);
+                    if scanning.insert(address) && scanning.len() >= inspector.topology.map().primaries.len() {
+                        self.troubles.lock().unwrap()[lane(purpose)].take_if(|error| error.is_about_one_server);
                     }
                 }
                 matches.delete().await;
                 Ok(())
             }
         };
-        self.scanner.pass(case.patterns.prefix(), visit).await
+        inspector.pass(case.patterns.prefix(), visit).await
     }
 
     async fn show(&self, visitors: &[(Arc<Case>, Visit)], keys: &KeyList) {

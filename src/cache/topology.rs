@@ -128,9 +128,9 @@ impl Topology {
     /// Whether the server closes a connection that has just worked, as one that is down or restarting doesn't.
     async fn hangs_up_on(&self, address: &Address, command: &redis::Cmd) -> Result<bool, Error> {
         let mut connection = self.access.connect(address).await?;
-        connection.set_response_timeout(ASK_TIMEOUT);
-        redis::cmd("PING").exec_async(&mut *connection).await.map_err(|error| Error::at(address, error))?;
-        Ok(connection.send_packed_command(command).await.is_err_and(|error| !error.is_timeout()))
+        connection.inner.set_response_timeout(ASK_TIMEOUT);
+        connection.attempt("PING", &[]).await?;
+        Ok(connection.inner.send_packed_command(command).await.is_err_and(|error| !error.is_timeout()))
     }
 
     /// A plain Redis refuses the cluster's commands in words of its own. A proxy may pass CLUSTER SLOTS on to a shard,
@@ -189,7 +189,7 @@ impl Topology {
         }
     }
 
-    /// The inner error is the server's refusal; the outer one means that it didn't answer.
+    /// [`Connection::query`], on a connection that is kept for as long as it answers.
     async fn ask<T: redis::FromRedisValue>(
         &self,
         address: &Address,
@@ -201,9 +201,9 @@ impl Topology {
             None if self.access.sentinel_name.is_some() => self.access.connect_to_sentinel(address).await?,
             None => self.access.connect(address).await?,
         };
-        connection.set_response_timeout(ASK_TIMEOUT);
-        let reply = connection.send_packed_command(command).await.map_err(|error| Error::at(address, error))?;
+        connection.inner.set_response_timeout(ASK_TIMEOUT);
+        let reply = connection.query(command).await?;
         self.connections.lock().unwrap().insert(address.clone(), connection);
-        Ok(reply.extract_error().and_then(|value| Ok(redis::from_redis_value(value)?)))
+        Ok(reply)
     }
 }

@@ -26,7 +26,7 @@ pub enum Heard<'a> {
 }
 
 pub struct Trackers {
-    connections: Vec<(Address, Connection)>,
+    connections: Vec<Connection>,
     is_cluster: bool,
     echoes: Option<Arc<Echoes>>,
 }
@@ -63,9 +63,9 @@ impl Trackers {
             };
             let mut connection = access.connect_for_pushes(address, on_push).await?;
             let refused = |command, error| Error::at(address, format_args!("{command} was refused: {error}"));
-            connection.subscribe(CHANNEL).await.map_err(|error| refused("SUBSCRIBE", error))?;
-            tracking.exec_async(&mut *connection).await.map_err(|error| refused("CLIENT TRACKING", error))?;
-            Ok((address.clone(), connection))
+            connection.inner.subscribe(CHANNEL).await.map_err(|error| refused("SUBSCRIBE", error))?;
+            tracking.exec_async(&mut connection.inner).await.map_err(|error| refused("CLIENT TRACKING", error))?;
+            Ok(connection)
         };
         let connections = try_join_all(map.primaries.iter().map(start)).await?;
         let trackers = Self { connections, is_cluster: map.is_cluster(), echoes };
@@ -83,20 +83,18 @@ impl Trackers {
     /// Returns once every write acknowledged before the call has been heard: Redis queues a write's
     /// announcement ahead of any later reply.
     pub async fn barrier(&self) -> Result<(), Error> {
-        let (address, mut connection) = self.connections[0].clone();
         if let Some(echoes) = &self.echoes {
-            echoes.barrier(connection, &address).await?;
+            echoes.barrier(&self.connections[0]).await?;
         } else if !self.is_cluster {
-            redis::cmd("PING").exec_async(&mut *connection).await.map_err(|error| Error::at(&address, error))?;
+            self.connections[0].attempt("PING", &[]).await?;
         }
         if !self.is_cluster {
             return Ok(());
         }
         // The map can be a moment behind, so the nodes themselves vouch that no other takes writes.
-        let asked = self.connections.clone().into_iter().map(|(address, mut connection)| async move {
-            Node::ask(&mut connection, &address).await?.ok_or_else(|| Error::at(&address, "CLUSTER NODES was refused"))
-        });
-        let nodes = try_join_all(asked).await?;
+        let nodes = try_join_all(self.connections.iter().map(Node::ask)).await?;
+        let nodes: Option<Vec<_>> = nodes.into_iter().collect();
+        let nodes = nodes.ok_or_else(|| Error::of_cluster("CLUSTER NODES was refused"))?;
         let is_tracked = |id: &String| nodes.iter().any(|node| node.id == *id);
         // A slot that changes hands between two answers is counted twice, or missed at the price of a new index.
         let owned: usize = nodes.iter().map(Node::owned_count).sum();

@@ -71,18 +71,10 @@ impl Values<'_> {
     }
 
     async fn ask(&self, name: &str, locations: &[Location<'_>]) -> Result<Vec<Value>, Error> {
-        let names = [name, &format!("H{name}")];
-        let name_for = |location: &Location| names[usize::from(location.1.is_some())];
-        let command = |location: &Location| Cmd::new().arg(name_for(location)).arg(location.0).arg(location.1).take();
-        let commands = Vec::from_iter(locations.iter().map(command));
-        let replies = self.inspector.ask(&commands).await?;
-        for (location, reply) in locations.iter().zip(&replies) {
-            if let Value::ServerError(refusal) = reply
-                && refusal.code() != "WRONGTYPE"
-            {
-                return Err(self.inspector.refusal(name_for(location), location.0, refusal));
-            }
-        }
-        Ok(replies)
+        let for_field = format!("H{name}");
+        let command = |(key, field): &Location| {
+            Cmd::new().arg(if field.is_some() { &for_field } else { name }).arg(key).arg(field).take()
+        };
+        self.inspector.read(&Vec::from_iter(locations.iter().map(command))).await
     }
 }

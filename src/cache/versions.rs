@@ -1,10 +1,6 @@
 //! Holds cached values against the stamps of their keys.
 
-use std::sync::Arc;
-
-use tokio::sync::watch;
-
-use super::{Access, Error, Health, Inspector, Stored, Topology};
+use super::{Error, Inspector, Stored};
 use crate::rules::cached::{Cached, ValueReader};
 use crate::rules::keyspace::{Namespace, split_item};
 use crate::rules::version::{Freshness, Stamps};
@@ -21,13 +17,6 @@ impl Stored {
 }
 
 impl Inspector {
-    /// One with connections and a share of its own, which reconnects whenever this deleter does.
-    pub fn beside(deleter: watch::Receiver<Health>, access: Access, share: f64) -> Arc<Self> {
-        let inspector = Self::new(Topology::new(access), share);
-        inspector.follow(deleter);
-        inspector
-    }
-
     /// Gives a judgement for each stamp, in order. Every stamp must have a version.
     ///
     /// It waits an outage out, but not a refusal, which would hold up the other namespaces for good.

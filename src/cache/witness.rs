@@ -132,13 +132,8 @@ impl Receipt {
     }
 
     pub fn refusal(&self, address: &Address) -> Option<Error> {
-        refusal(address, "HSET", &self.written).or_else(|| refusal(address, "HMGET", &self.read))
+        Error::check(address, "HSET", &self.written).and(Error::check(address, "HMGET", &self.read)).err()
     }
-}
-
-fn refusal(address: &Address, command: &str, reply: &Value) -> Option<Error> {
-    let Value::ServerError(refusal) = reply else { return None };
-    Some(Error::refused(address, command, refusal))
 }
 
 /// Reads some fields of a witness, then writes others. If it fails it is dropped, which tells its sender.
@@ -171,17 +166,19 @@ impl Exchange {
     pub(super) fn finish(self, address: &Address, replies: Vec<Value>, refused_receipt: Option<Error>) {
         let mut replies = replies.into_iter();
         let found = match (!self.read.is_empty()).then(|| replies.next()).flatten() {
-            Some(Value::ServerError(refused)) if !is_forbidden(Some(refused.code())) => return,
-            // So twemproxy says that a shard is down.
-            Some(Value::ServerError(refused))
-                if refused.details().is_some_and(|text| text.starts_with("Connection ")) =>
-            {
+            Some(Value::ServerError(refused)) if !is_forbidden(Some(refused.code())) || is_shard_down(&refused) => {
                 return;
             }
             Some(Value::Array(values)) => values.into_iter().map(|value| redis::from_redis_value(value).ok()).collect(),
             _ => Vec::new(),
         };
-        let refusal = replies.next().and_then(|written| refusal(address, "HSET", &written)).or(refused_receipt);
+        let refusal =
+            replies.next().and_then(|written| Error::check(address, "HSET", &written).err()).or(refused_receipt);
         self.done.send(Exchanged { found, refusal }).ok();
     }
+}
+
+/// twemproxy says so with the code of a refusal that is for good.
+fn is_shard_down(refusal: &redis::ServerError) -> bool {
+    refusal.details().is_some_and(|text| text.starts_with("Connection "))
 }

@@ -5,10 +5,12 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt;
 
-use super::{Collections, Slice, Walk};
+use super::{Slice, Walk};
 use crate::cache::counts::Spared;
 use crate::cache::outlet::MOST_AT_ONCE;
 use crate::cache::patterns::PatternSet;
+use crate::cache::resolver::Resolver;
+use crate::cache::router::Target;
 use crate::rules::keyspace::{Fit, KeyList, Shape, escape_glob, push_item, split_item};
 
 struct Patterns {
@@ -56,7 +58,7 @@ impl Fields {
     }
 }
 
-impl Collections {
+impl Resolver {
     /// Resolves when Redis has acknowledged the delete of every field that matched.
     pub async fn evict_fields(self: Arc<Self>, shape: Arc<Shape>, patterns: Arc<KeyList>, is_repeat: bool) {
         let mut fields: BTreeMap<Vec<u8>, Fields> = BTreeMap::new();
@@ -74,9 +76,13 @@ impl Collections {
         let field = patterns.shape.field().expect("the pattern is over fields");
         let counts = self.outlet.counts_of(patterns.shape.namespace());
         let delete = |items: &mut KeyList| {
-            self.outlet.delete_fields(&counts, Arc::new(std::mem::take(items)), patterns.is_repeat)
+            self.outlet.delete(
+                Target::Field,
+                vec![(counts.clone(), Arc::new(std::mem::take(items)))],
+                patterns.is_repeat,
+            )
         };
-        let (mut items, mut walk) = (KeyList::default(), Walk::new(&self.inspector));
+        let (mut items, mut walk) = (KeyList::default(), Walk::new(&self.judge.inspector));
         for hash in hashes.iter() {
             if split_item(hash).1.is_some() {
                 counts.spare(Spared::BinaryHash);

@@ -8,12 +8,14 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 
-use super::{Collections, Slice, Walk};
+use super::{Slice, Walk};
 use crate::cache::counts::Spared;
+use crate::cache::resolver::Resolver;
+use crate::cache::router::Target;
 use crate::rules::keyspace::{KeyList, lint};
 use crate::rules::operation::{Action, NamespaceRef, Operation};
 
-impl Collections {
+impl Resolver {
     /// Resolves when Redis has acknowledged the delete of every key that the sets listed throughout.
     pub async fn evict_members(self: Arc<Self>, operation: Operation, is_repeat: bool) {
         let (this, Operation { namespace, action, items }) = (self.clone(), operation);
@@ -25,7 +27,7 @@ impl Collections {
     }
 
     async fn delete_members(self: Arc<Self>, namespace: NamespaceRef, sets: KeyList, is_repeat: bool) {
-        let (counts, mut walk) = (self.outlet.counts_of(&namespace.name), Walk::new(&self.inspector));
+        let (counts, mut walk) = (self.outlet.counts_of(&namespace.name), Walk::new(&self.judge.inspector));
         let lists_foreign_keys = namespace.allow.contains(&lint::FOREIGN_KEYS);
         sets.iter().for_each(|set| walk.add_set(set, ()));
         while !walk.is_done() {
@@ -42,7 +44,12 @@ impl Collections {
                     }
                 }
             }
-            let delete = |(owner, keys)| self.outlet.delete_items(namespace.sibling(owner), Arc::new(keys), is_repeat);
+            let delete = |(owner, keys)| {
+                let (namespace, items) = (namespace.sibling(owner), Arc::new(keys));
+                let lists = vec![(self.outlet.counts_of(&namespace.name), Arc::clone(&items))];
+                let deleted = self.outlet.delete(Target::Key, lists, is_repeat);
+                self.outlet.announce_after(deleted, Operation { namespace, action: Action::Delete, items })
+            };
             join_all(Vec::from_iter(keys.into_iter().map(delete))).await;
         }
     }

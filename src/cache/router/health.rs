@@ -4,12 +4,12 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::time::Instant;
 
-use redis::{RedisResult, Value};
+use redis::Value;
 use tokio::sync::watch;
 
 use super::request::Chunk;
-use super::server::{Connection, Server};
-use super::{Purpose, Router, Sent};
+use super::server::{Server, State};
+use super::{Payload, Router, Sent};
 use crate::cache::{Address, Error, needs_reconnect};
 
 /// How much may be handed over before the router has had a turn.
@@ -51,12 +51,20 @@ impl Router {
             Some(key) => pipeline.cmd(self.verb).arg(key),
             None => pipeline.cmd("PING"),
         };
-        self.send(address.clone(), pipeline, Purpose::Probe);
+        self.send(address.clone(), pipeline, Payload::Probe);
     }
 
-    pub(super) fn take_probe(&mut self, sent: &Sent, replies: RedisResult<Vec<Value>>) {
-        let (trouble, must_reconnect) =
-            judge_probe(&sent.address, replies.map(|mut all| all.pop().unwrap_or_default()));
+    pub(super) fn take_probe(&mut self, sent: &Sent, replies: Result<Vec<Value>, Error>) {
+        let (trouble, must_reconnect) = match replies.as_deref() {
+            Ok([Value::ServerError(refusal)]) => {
+                let names_the_command = refusal.details().is_some_and(|text| text.contains("'unlink'"));
+                // These say something of the probe's own key, and nothing of deletes in a namespace.
+                let is_harmless = matches!(refusal.code(), "MOVED" | "ASK" | "NOPERM") && !names_the_command;
+                ((!is_harmless).then(|| Error::refused(&sent.address, "UNLINK", refusal)), needs_reconnect(refusal))
+            }
+            Ok(_) => (None, false),
+            Err(error) => (Some(error.clone()), true),
+        };
         // Keys that wait for another try say more than the probe does.
         if trouble.is_some() || self.servers.get(&sent.address).is_some_and(|server| server.held() == 0) {
             self.judge(sent, trouble, must_reconnect);
@@ -69,8 +77,8 @@ impl Router {
 
     pub(super) fn judge(&mut self, sent: &Sent, trouble: Option<Error>, must_reconnect: bool) {
         let Some(server) = self.servers.get_mut(&sent.address) else { return };
-        if must_reconnect && matches!(&server.connection, Connection::Up(open) if open.id == sent.connection) {
-            server.connection = Connection::Down;
+        if must_reconnect && matches!(&server.state, State::Up(open) if open.id == sent.connection) {
+            server.state = State::Down;
         }
         match trouble {
             _ if server.failures != sent.failures => {}
@@ -83,8 +91,7 @@ impl Router {
         let Some(server) = self.servers.get_mut(address) else { return };
         server.failed(error);
         if !self.map.primaries.contains(address) {
-            let stranded = server.take_queue();
-            self.reroute(stranded);
+            server.take_queue().into_iter().for_each(|chunk| self.route(chunk));
         }
         self.stalled();
         self.refresh(true);
@@ -116,19 +123,5 @@ impl Router {
         let links = self.primaries().flat_map(|(_, server)| server.links()).map(|link| link.id).collect();
         let health = Health { verdict: self.verdict(), links, hides_shards: self.map.hides_shards() };
         self.gauges.health.send_if_modified(|before| std::mem::replace(before, health) != *before);
-    }
-}
-
-/// What a probe's reply says against the primary, and whether to reconnect.
-fn judge_probe(address: &Address, reply: RedisResult<Value>) -> (Option<Error>, bool) {
-    match reply {
-        Ok(Value::ServerError(refusal)) => {
-            let names_the_command = refusal.details().is_some_and(|text| text.contains("'unlink'"));
-            // These say something of the probe's own key, and nothing of deletes in a namespace.
-            let is_harmless = matches!(refusal.code(), "MOVED" | "ASK" | "NOPERM") && !names_the_command;
-            ((!is_harmless).then(|| Error::refused(address, "UNLINK", &refusal)), needs_reconnect(&refusal))
-        }
-        Ok(_) => (None, false),
-        Err(error) => (Some(Error::at(address, error)), true),
     }
 }

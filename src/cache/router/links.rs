@@ -1,17 +1,17 @@
 //! Keeps each link's witness in place, and ends the link when its receipts show a rollback.
 
-use redis::{RedisResult, Value};
+use redis::Value;
 
-use super::server::Connection;
-use super::{Purpose, Router, Sent};
-use crate::cache::Address;
+use super::server::State;
+use super::{Payload, Router, Sent};
 use crate::cache::witness::{Exchange, Link, Receipt};
+use crate::cache::{Address, Error};
 
 impl Router {
     fn links(&mut self, address: &Address) -> Option<&mut Vec<Link>> {
-        match &mut self.servers.get_mut(address)?.connection {
-            Connection::Up(open) => Some(&mut open.links),
-            Connection::Down | Connection::Opening => None,
+        match &mut self.servers.get_mut(address)?.state {
+            State::Up(open) => Some(&mut open.links),
+            State::Down | State::Opening => None,
         }
     }
 
@@ -34,7 +34,7 @@ impl Router {
             Some((address.clone(), place, exchange.pipeline(&server.links()[place].key)))
         });
         if let Some((address, place, pipeline)) = found {
-            self.send(address, pipeline, Purpose::Exchange(place, exchange));
+            self.send(address, pipeline, Payload::Exchange(place, exchange));
         }
     }
 
@@ -43,7 +43,7 @@ impl Router {
         &mut self,
         sent: &Sent,
         is_exchange: bool,
-        replies: &mut RedisResult<Vec<Value>>,
+        replies: &mut Result<Vec<Value>, Error>,
     ) -> Option<Receipt> {
         if self.servers.get_mut(&sent.address).is_some_and(|server| server.heard(sent.at)) {
             self.stalled();

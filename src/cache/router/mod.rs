@@ -6,6 +6,7 @@ mod request;
 mod server;
 mod target;
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -15,16 +16,16 @@ use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 pub use health::{Gauges, Health, MAX_UNROUTED_BYTES};
-use redis::{Pipeline, RedisResult, Value};
+use redis::{Pipeline, Value};
 use request::{Chunk, Grouping, Owner, Request, Resend, Response};
-use server::{Connection, Open, Server};
+use server::{Open, Server, State};
 pub use target::Target;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::witness::{Exchange, Witness};
 use super::{Address, Error, Map, Topology};
-use crate::rules::plan::KeyList;
+use crate::rules::keyspace::KeyList;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -60,12 +61,13 @@ pub enum Order {
 /// An order to delete that is under way.
 struct Deletion {
     found: Vec<Found>,
-    chunks: usize,
+    /// How many of its keys Redis has yet to acknowledge.
+    left: usize,
     done: oneshot::Sender<Vec<Found>>,
 }
 
-/// What a pipeline was sent for.
-enum Purpose {
+/// What a pipeline carries.
+enum Payload {
     Delete(Request),
     Probe,
     /// On the link at this place among the connection's.
@@ -85,7 +87,7 @@ struct Sent {
 enum Completion {
     Refreshed(Result<Arc<Map>, Error>),
     Connected(Address, Result<super::Connection, Error>),
-    Answered(Sent, Purpose, RedisResult<Vec<Value>>),
+    Answered(Sent, Payload, Result<Vec<Value>, Error>),
 }
 
 pub struct Router {
@@ -128,7 +130,8 @@ impl Router {
         let mut checks = tokio::time::interval(CHECK_INTERVAL);
         checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut is_open = true;
-        while is_open || !self.deletions.is_empty() {
+        // A worker that gives up on a Redis that is down leaves deletions that nobody waits for.
+        while is_open || self.deletions.values().any(|deletion| !deletion.done.is_closed()) {
             let pause_end = self.servers.values().filter_map(|server| server.paused_until).min();
             tokio::select! {
                 order = inbox.recv(), if is_open => match order {
@@ -153,26 +156,24 @@ impl Router {
 
     fn accept(&mut self, lists: Vec<Keys>, done: oneshot::Sender<Vec<Found>>) {
         self.gauges.unrouted.fetch_sub(lists.iter().map(|keys| keys.list.size()).sum(), Ordering::Relaxed);
-        let id = self.next_id();
-        self.deletions.insert(id, Deletion { found: vec![Found::default(); lists.len()], chunks: 1, done });
-        for (list, keys) in lists.into_iter().enumerate() {
+        let (id, left) = (self.next_id(), lists.iter().map(|keys| keys.list.len()).sum());
+        self.deletions.insert(id, Deletion { found: vec![Found::default(); lists.len()], left, done });
+        for (list, keys) in lists.into_iter().enumerate().filter(|(_, keys)| !keys.list.is_empty()) {
             self.route(Chunk::new(Owner { deletion: id, list, group: keys.group, target: keys.target }, keys.list));
         }
-        self.count(id, -1);
+        self.finish_if_done(id);
     }
 
-    /// Notes that a deletion has more or fewer chunks out, and finishes it at none.
-    fn count(&mut self, id: u64, change: isize) {
-        let deletion = self.deletions.get_mut(&id).expect("a deletion is kept while it has chunks");
-        deletion.chunks = deletion.chunks.strict_add_signed(change);
-        if deletion.chunks == 0
-            && let Some(deletion) = self.deletions.remove(&id)
+    fn finish_if_done(&mut self, id: u64) {
+        if let Entry::Occupied(deletion) = self.deletions.entry(id)
+            && deletion.get().left == 0
         {
-            deletion.done.send(deletion.found).ok();
+            let Deletion { found, done, .. } = deletion.remove();
+            done.send(found).ok();
         }
     }
 
-    /// Queues the keys as new chunks of their deletion.
+    /// Queues each key for the primary that holds it.
     fn route(&mut self, whole: Chunk) {
         let map = self.map.clone();
         let empty = || Chunk::new(whole.owner, Arc::default());
@@ -190,19 +191,10 @@ impl Router {
     }
 
     fn queue(&mut self, address: Option<&Address>, chunk: Chunk) {
-        self.count(chunk.owner.deletion, 1);
         match address.map(|address| (address, self.servers.get_mut(address))) {
             Some((_, Some(server))) => server.push(chunk),
             Some((address, None)) => self.servers.entry(address.clone()).or_default().push(chunk),
             None => self.unmapped.push(chunk),
-        }
-    }
-
-    fn reroute(&mut self, chunks: impl IntoIterator<Item = Chunk>) {
-        for chunk in chunks {
-            let deletion = chunk.owner.deletion;
-            self.route(chunk);
-            self.count(deletion, -1);
         }
     }
 
@@ -223,7 +215,7 @@ impl Router {
             self.verb = map.unlink();
         }
         self.map = map;
-        self.reroute(stranded);
+        stranded.into_iter().for_each(|chunk| self.route(chunk));
         Vec::from_iter(self.servers.keys().cloned()).iter().for_each(|address| self.place_witness(address));
     }
 
@@ -251,9 +243,11 @@ impl Router {
                 let Some(server) = self.servers.get_mut(&address) else { return };
                 let is_idle = server.held() == 0;
                 match result {
-                    Ok(connection) => server.connection = Connection::Up(Open { id, connection, links: Vec::new() }),
+                    Ok(connection) => {
+                        server.state = State::Up(Open { id, connection: connection.into(), links: Vec::new() })
+                    }
                     Err(error) => {
-                        server.connection = Connection::Down;
+                        server.state = State::Down;
                         return self.fail(&address, error);
                     }
                 }
@@ -263,12 +257,12 @@ impl Router {
                     self.probe(&address);
                 }
             }
-            Completion::Answered(sent, purpose, mut replies) => {
-                let receipt = self.take_receipt(&sent, matches!(purpose, Purpose::Exchange(..)), &mut replies);
-                match purpose {
-                    Purpose::Delete(request) => self.take_response(&sent, request.respond(&sent.address, replies)),
-                    Purpose::Probe => self.take_probe(&sent, replies),
-                    Purpose::Exchange(_, exchange) => {
+            Completion::Answered(sent, payload, mut replies) => {
+                let receipt = self.take_receipt(&sent, matches!(payload, Payload::Exchange(..)), &mut replies);
+                match payload {
+                    Payload::Delete(request) => self.take_response(&sent, request.respond(&sent.address, replies)),
+                    Payload::Probe => self.take_probe(&sent, replies),
+                    Payload::Exchange(_, exchange) => {
                         if let Some((receipt, replies)) = receipt.zip(replies.ok()) {
                             exchange.finish(&sent.address, replies, receipt.refusal(&sent.address));
                         }
@@ -298,12 +292,12 @@ impl Router {
             }
         }
         self.judge(sent, trouble, response.must_reconnect);
-        for (owner, found) in response.deleted {
-            self.deletions.entry(owner.deletion).and_modify(|deletion| {
-                deletion.found[owner.list].existed += found.existed;
-                deletion.found[owner.list].not_in_hashes += found.not_in_hashes;
-            });
-            self.count(owner.deletion, -1);
+        for (owner, acknowledged, found) in response.deleted.into_iter().filter(|(_, keys, _)| *keys > 0) {
+            let deletion = self.deletions.get_mut(&owner.deletion).expect("a deletion is kept while it has keys left");
+            deletion.left -= acknowledged;
+            deletion.found[owner.list].existed += found.existed;
+            deletion.found[owner.list].not_in_hashes += found.not_in_hashes;
+            self.finish_if_done(owner.deletion);
         }
     }
 
@@ -311,14 +305,14 @@ impl Router {
         let mut requests = Vec::new();
         for (address, server) in &mut self.servers {
             server.paused_until.take_if(|until| *until <= Instant::now());
-            match server.connection {
+            match server.state {
                 _ if server.paused_until.is_some() => {}
-                Connection::Up(_) => {
+                State::Up(_) => {
                     requests.extend(std::iter::from_fn(|| Some((server.next_request(self.verb)?, address.clone()))));
                 }
-                Connection::Opening => {}
-                Connection::Down => {
-                    server.connection = Connection::Opening;
+                State::Opening => {}
+                State::Down => {
+                    server.state = State::Opening;
                     let (topology, address) = (self.topology.clone(), address.clone());
                     self.pending.push(Box::pin(async move {
                         let connection = topology.access().connect(&address).await;
@@ -328,25 +322,24 @@ impl Router {
             }
         }
         for (request, address) in requests {
-            self.send(address, request.pipeline(), Purpose::Delete(request));
+            self.send(address, request.pipeline(), Payload::Delete(request));
         }
     }
 
     /// Everything that a server is sent goes through here, so that a receipt follows it.
-    fn send(&mut self, address: Address, mut pipeline: Pipeline, purpose: Purpose) {
-        let Some(Server { connection: Connection::Up(open), failures, .. }) = self.servers.get_mut(&address) else {
+    fn send(&mut self, address: Address, mut pipeline: Pipeline, payload: Payload) {
+        let Some(Server { state: State::Up(open), failures, .. }) = self.servers.get_mut(&address) else {
             return;
         };
-        let place = if let Purpose::Exchange(place, _) = purpose { Some(place) } else { None };
+        let place = if let Payload::Exchange(place, _) = payload { Some(place) } else { None };
         let link = open.links.get_mut(place.unwrap_or(0));
         let receipt = link.and_then(|link| Some((link.id, link.append(&mut pipeline, place.is_some())?)));
         let sent = Sent { address, connection: open.id, failures: *failures, at: Instant::now(), receipt };
-        let mut connection = open.connection.clone();
+        let connection = open.connection.clone();
         // Receipts must reach Redis, and be checked, in the order of their numbers. A task that tokio made yield could
         // be overtaken.
         self.pending.push(Box::pin(tokio::task::unconstrained(async move {
-            let replies = connection.send_packed_commands(&pipeline, 0, pipeline.len()).await;
-            Completion::Answered(sent, purpose, replies)
+            Completion::Answered(sent, payload, connection.send(&pipeline).await)
         })));
     }
 }

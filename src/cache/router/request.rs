@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use redis::{Cmd, Pipeline, RedisResult, Value};
+use redis::{Cmd, Pipeline, Value};
 
 use super::{Found, Target};
 use crate::cache::{Address, Error, needs_reconnect};
-use crate::rules::plan::KeyList;
+use crate::rules::keyspace::KeyList;
 
 /// Past this, Redis spends more on a command's arguments than it saves on commands.
 const KEYS_PER_COMMAND: usize = 128;
@@ -66,8 +66,8 @@ pub enum Resend {
 }
 
 pub struct Response {
-    /// Each chunk's owner, and how many keys it found. The keys it didn't deal with are in `resends`.
-    pub deleted: Vec<(Owner, Found)>,
+    /// Each chunk's owner, how many of its keys were acknowledged, and what was found. The rest are in `resends`.
+    pub deleted: Vec<(Owner, usize, Found)>,
     pub resends: Vec<(Resend, Chunk)>,
     pub size: usize,
     /// The connection is dead, silent, or leads to a node that is no longer a primary.
@@ -165,23 +165,23 @@ impl Request {
         pipeline
     }
 
-    pub fn respond(self, address: &Address, replies: RedisResult<Vec<Value>>) -> Response {
-        let deleted = self.chunks.iter().map(|chunk| (chunk.owner, Found::default())).collect();
-        let mut response = Response { deleted, resends: Vec::new(), size: self.size(), must_reconnect: false };
+    pub fn respond(self, address: &Address, replies: Result<Vec<Value>, Error>) -> Response {
+        let size = self.size();
         let mut replies = match replies {
             Ok(replies) => replies.into_iter(),
             Err(error) => {
-                let retry = Resend::Later(Error::at(address, error));
-                response.resends.extend(self.chunks.into_iter().map(|chunk| (retry.clone(), chunk)));
-                return Response { must_reconnect: true, ..response };
+                let resends = self.chunks.into_iter().map(|chunk| (Resend::Later(error.clone()), chunk)).collect();
+                return Response { deleted: Vec::new(), resends, size, must_reconnect: true };
             }
         };
+        let deleted = self.chunks.iter().map(|chunk| (chunk.owner, chunk.keys.len(), Found::default())).collect();
+        let mut response = Response { deleted, resends: Vec::new(), size, must_reconnect: false };
         // For each chunk, the place of its latest resend, which the next refused key usually shares.
         let mut latest: Vec<Option<usize>> = vec![None; self.chunks.len()];
         for (first, entries) in self.commands() {
             let asked = if first.grouping == Grouping::Asking { replies.next() } else { None };
             let (reply, target) = (replies.next(), first.owner.target);
-            let (name, found) = (target.command(self.verb), &mut response.deleted[usize::from(entries[0].chunk)].1);
+            let (name, found) = (target.command(self.verb), &mut response.deleted[usize::from(entries[0].chunk)].2);
             let resend = match (asked, reply) {
                 (_, Some(Value::Int(count))) => {
                     found.existed += count.unsigned_abs();
@@ -209,6 +209,7 @@ impl Request {
                     response.resends.len() - 1
                 });
                 *latest = Some(place);
+                response.deleted[usize::from(entry.chunk)].1 -= 1;
                 response.resends[place].1.push(entry.key(&self.chunks), from.slots.get(entry.key as usize).copied());
             }
         }
@@ -217,10 +218,9 @@ impl Request {
 }
 
 fn redirect(from: &Address, refusal: &redis::ServerError, keys: usize) -> Option<Resend> {
-    let named = || Address::announced(refusal.details()?.split(' ').nth(1)?, from);
     let (to, grouping) = match refusal.code() {
-        "MOVED" => (named()?, Grouping::Together),
-        "ASK" if keys == 1 => (named()?, Grouping::Asking),
+        "MOVED" => (from.redirect(refusal)?, Grouping::Together),
+        "ASK" if keys == 1 => (from.redirect(refusal)?, Grouping::Asking),
         // Before Redis 7, ASK could mean that only some of the keys had left. A proxy may say CROSSSLOT.
         "ASK" | "TRYAGAIN" | "CROSSSLOT" if keys > 1 => (from.clone(), Grouping::Singly),
         _ => return None,

@@ -1,13 +1,14 @@
 //! The deletes that wait for one server, and the state of its connection.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::request::{Chunk, Request};
 use crate::cache::witness::Link;
-use crate::cache::{self, Error};
+use crate::cache::{Connection, Error};
 
 /// While less than this is unanswered, whatever waits is sent at once. Past it, only full requests are.
 const EAGER_BYTES: usize = 64 << 10;
@@ -25,8 +26,9 @@ const STALL: Duration = Duration::from_millis(250);
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
+/// Of a server's connection.
 #[derive(Default)]
-pub enum Connection {
+pub enum State {
     #[default]
     Down,
     Opening,
@@ -35,14 +37,14 @@ pub enum Connection {
 
 pub struct Open {
     pub id: u64,
-    pub connection: cache::Connection,
+    pub connection: Arc<Connection>,
     /// One for each witness that is kept on this server. The first one's receipts follow the deletes.
     pub links: Vec<Link>,
 }
 
 #[derive(Default)]
 pub struct Server {
-    pub connection: Connection,
+    pub state: State,
     pub is_cluster: bool,
     queue: VecDeque<Chunk>,
     queued: usize,
@@ -64,7 +66,7 @@ impl Server {
     }
 
     pub fn links(&self) -> &[Link] {
-        if let Connection::Up(open) = &self.connection { &open.links } else { &[] }
+        if let State::Up(open) = &self.state { &open.links } else { &[] }
     }
 
     pub fn is_hungry(&self) -> bool {
