@@ -27,7 +27,7 @@ const LAYERS: &[(&str, &str, &str)] = &[
 const HELPERS: [&str; 4] = ["task", "trouble", "secret", "cloud"];
 
 /// Modules that are known to be in a cycle. Don't add to it: move what they share into a module of its own.
-const TANGLED: &[&str] = &["engine::", "kafka::context"];
+const TANGLED: &[&str] = &["engine::"];
 
 const PURE: [&str; 5] = ["rules", "topics", "engine", "cache::patterns", "clients"];
 
