@@ -61,6 +61,9 @@ pub enum Action {
     DeleteMatching(Arc<Shape>),
 }
 
+/// Operations of one kind differ only in their items.
+pub type Kind = (NamespaceRef, Action);
+
 #[derive(Clone, Debug)]
 pub struct Operation {
     pub namespace: NamespaceRef,
@@ -79,5 +82,18 @@ impl Operation {
             action,
             items: Arc::new(items),
         })
+    }
+
+    pub fn kind(&self) -> Kind {
+        (self.namespace.clone(), self.action.clone())
+    }
+
+    /// Whether they are of one kind.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (&self.namespace, &self.action) == (&other.namespace, &other.action)
+    }
+
+    pub fn with_items(&self, items: KeyList) -> Self {
+        Self { items: Arc::new(items), ..self.clone() }
     }
 }

@@ -31,7 +31,7 @@ impl Coverage {
         if !self.trial.is_worthwhile(now) || work.operations.is_empty() {
             return;
         }
-        if work.known_since > self.asked.since || self.asked.is_full() {
+        if work.known_since > self.asked.since {
             // The later it is, the more it covers. Up to this, it costs no second delete.
             let longest = work.operations.iter().filter_map(|operation| operation.namespace.again_after.last()).max();
             self.asked.restart(work.known_since.max(now.saturating_sub(longest.copied().unwrap_or_default())));

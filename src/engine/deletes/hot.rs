@@ -3,7 +3,6 @@
 //! Time is cut into windows. A key's first delete in a window is repeated as usual. All its others share one repeat,
 //! counted from the window's end. No deadline ever moves, so a key that is always hot still settles.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::recent::{Recent, Trial};
@@ -28,7 +27,7 @@ impl HotKeys {
         if !self.trial.is_worthwhile(now) {
             return None;
         }
-        if now >= self.deleted.since + WINDOW || self.deleted.is_full() {
+        if now >= self.deleted.since + WINDOW {
             self.deleted.restart(now);
             self.hot.restart(now);
         }
@@ -36,7 +35,7 @@ impl HotKeys {
         let repeats = self.deleted.sift(operation, |item| items.push(item));
         self.trial.note(operation.items.len(), repeats, now);
         (repeats > 0).then(|| {
-            let mut hot = Operation { items: Arc::new(items), ..operation.clone() };
+            let mut hot = operation.with_items(items);
             self.hot.sift(&mut hot, |_| {});
             (self.deleted.since + WINDOW, hot)
         })

@@ -8,10 +8,10 @@ mod hot;
 mod patterns;
 mod recent;
 mod schedule;
+mod seen;
 mod throttle;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::ledger::Holds;
@@ -107,12 +107,7 @@ impl Deletes {
         for mut operation in std::mem::take(&mut work.operations) {
             if let Some(every) = operation.namespace.at_most_every.filter(|_| self.stream == Stream::Live) {
                 for (due, items) in self.throttle.defer(&mut operation, every, now) {
-                    self.schedule.add(
-                        due,
-                        Round::First,
-                        &Operation { items: Arc::new(items), ..operation.clone() },
-                        &work,
-                    );
+                    self.schedule.add(due, Round::First, &operation.with_items(items), &work);
                 }
             }
             work.operations.extend(Some(operation).filter(|operation| !operation.items.is_empty()));

@@ -12,7 +12,7 @@ use foldhash::fast::FixedState;
 use super::{JOB_BYTES, Round, Work};
 use crate::engine::Moment;
 use crate::rules::keyspace::KeySet;
-use crate::rules::operation::{Action, NamespaceRef, Operation};
+use crate::rules::operation::{Action, Kind, Operation};
 
 const MOST_JOBS: usize = 4;
 /// An eviction by what entries hold stays out until the leases that it met have settled. Later ones mustn't wait for that.
@@ -20,8 +20,6 @@ const MOST_HOLDING_JOBS: usize = 32_768;
 /// The replay stream saves patterns up, to make as few sweeps as can be: about a million of them, or for this long.
 const BULK_BYTES: usize = 32 << 20;
 const BULK_LINGER: Duration = Duration::from_secs(30);
-
-type Kind = (Round, NamespaceRef, Action);
 
 #[derive(Default)]
 struct Queue {
@@ -40,9 +38,9 @@ impl Queue {
 #[derive(Default)]
 pub struct Patterns {
     is_bulk: bool,
-    queues: HashMap<Kind, Queue, FixedState>,
+    queues: HashMap<(Round, Kind), Queue, FixedState>,
     /// The queues that may have a job to send.
-    stirred: Vec<Kind>,
+    stirred: Vec<(Round, Kind)>,
     /// The memory of those that wait.
     pub size: usize,
     /// Those that wait, and those that are out.
@@ -56,11 +54,7 @@ pub fn is_gathered(operation: &Operation) -> bool {
     operation.action != Action::Delete || operation.namespace.lists_keys
 }
 
-fn kind(round: Round, operation: &Operation) -> Kind {
-    (round, operation.namespace.clone(), operation.action.clone())
-}
-
-fn most_jobs((.., action): &Kind) -> usize {
+fn most_jobs((_, (_, action)): &(Round, Kind)) -> usize {
     if matches!(action, Action::DeleteMatching(shape) if !shape.held().is_empty()) {
         MOST_HOLDING_JOBS
     } else {
@@ -74,7 +68,7 @@ impl Patterns {
     }
 
     pub(super) fn add(&mut self, round: Round, Work { operations, holds, known_since, mut times }: Work) {
-        let mut kinds = Vec::from_iter(operations.into_iter().map(|operation| (kind(round, &operation), operation)));
+        let mut kinds = Vec::from_iter(operations.into_iter().map(|operation| ((round, operation.kind()), operation)));
         // A record is done when its slowest pattern is, so the timestamps go with the busiest queue.
         kinds.sort_by_cached_key(|(kind, _)| std::cmp::Reverse(self.queues.get(kind).map(|queue| queue.jobs_out)));
         for (kind, operation) in kinds {
@@ -91,7 +85,7 @@ impl Patterns {
     }
 
     pub(super) fn acknowledge(&mut self, round: Round, operation: &Operation) {
-        let Some(kind) = is_gathered(operation).then(|| kind(round, operation)) else { return };
+        let Some(kind) = is_gathered(operation).then(|| (round, operation.kind())) else { return };
         self.queues.get_mut(&kind).expect("a queue is kept while it has a job out").jobs_out -= 1;
         self.count -= operation.items.len();
         self.stirred.push(kind);

@@ -1,15 +1,14 @@
-//! Finds the items of an operation that have been seen lately. Whole items are compared, never hashes alone.
+//! Finds the items of an operation that have been seen lately.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::seen::Seen;
 use crate::engine::Moment;
-use crate::rules::keyspace::{KeyList, KeySet};
-use crate::rules::operation::{Action, NamespaceRef, Operation};
+use crate::rules::operation::{Action, Kind, Operation};
 
-/// Room for about a quarter of a million keys.
-const MAX_BYTES: usize = 8 << 20;
+/// Room for nearly half a million keys, as a namespace's literal start isn't stored.
+const MAX_BYTES: usize = 14 << 20;
 /// If hardly any of this many items was a repeat, nobody looks for repeats for a while.
 const TRIAL_ITEMS: usize = 150_000;
 const WORTHWHILE_REPEATS: usize = TRIAL_ITEMS / 50;
@@ -18,7 +17,7 @@ const REST: Duration = Duration::from_secs(3);
 /// The items seen since the last restart, which is known by a moment.
 #[derive(Default)]
 pub struct Recent {
-    sets: HashMap<(NamespaceRef, Action), KeySet, foldhash::fast::RandomState>,
+    sets: foldhash::HashMap<Kind, Seen>,
     size: usize,
     pub since: Moment,
 }
@@ -26,26 +25,33 @@ pub struct Recent {
 impl Recent {
     /// Forgets every item, and keeps the memory that was well used.
     pub fn restart(&mut self, since: Moment) {
-        self.sets.retain(|_, set| !set.keys().is_empty() && set.allocated() < 16 * set.keys().size());
-        self.sets.values_mut().for_each(KeySet::clear);
+        self.sets.retain(|_, set| !set.is_oversized());
+        self.sets.values_mut().for_each(Seen::clear);
         (self.size, self.since) = (0, since);
     }
 
-    pub fn is_full(&self) -> bool {
-        self.size >= MAX_BYTES
-    }
-
-    /// Takes the items that have been seen out of the operation, and gives each to `seen`. Returns how many they were.
-    pub fn sift(&mut self, operation: &mut Operation, mut seen: impl FnMut(&[u8])) -> usize {
-        let set = self.sets.entry((operation.namespace.clone(), operation.action.clone())).or_default();
-        let (known, size) = (set.keys().len(), set.keys().size());
-        operation.items.iter().filter(|item| set.insert(item).is_none()).for_each(&mut seen);
-        self.size += set.keys().size() - size;
-        let repeats = operation.items.len() - (set.keys().len() - known);
-        if repeats > 0 {
-            operation.items = Arc::new(KeyList::from_iter((known..set.keys().len()).map(|new| set.keys().get(new))));
+    /// Takes the items that have been seen out of the operation, and gives each to `repeated`. Returns how many they were.
+    pub fn sift(&mut self, operation: &mut Operation, repeated: impl FnMut(&[u8])) -> usize {
+        // The items that never came again make room. They are most of them, and the least likely to come.
+        if self.size >= MAX_BYTES {
+            self.sets.values_mut().for_each(Seen::thin);
+            self.size = self.sets.values().map(Seen::size).sum();
         }
+        let set = self.sets.entry(operation.kind()).or_insert_with(|| Seen::new(lead(operation)));
+        let size = set.size();
+        let new = set.sift(&operation.items, repeated);
+        self.size += set.size() - size;
+        let repeats = operation.items.len() - new.len();
+        operation.items = Arc::new(new);
         repeats
+    }
+}
+
+/// What all items of the operation's kind start with.
+fn lead(operation: &Operation) -> &[u8] {
+    match (&operation.action, &operation.namespace.templates[..]) {
+        (Action::Delete, [template]) => template.lead.as_bytes(),
+        _ => &[],
     }
 }
 

@@ -26,9 +26,7 @@ impl Schedule {
         let step = Duration::from_nanos_u128(due.as_nanos().next_multiple_of(STEP.as_nanos()));
         let (work, size) = self.waiting.entry((step, round)).or_default();
         let added = operation.items.size() + if *size == 0 { JOB_BYTES } else { 0 };
-        let is_alike =
-            |other: &&mut Operation| (&other.namespace, &other.action) == (&operation.namespace, &operation.action);
-        match work.operations.iter_mut().rfind(is_alike) {
+        match work.operations.iter_mut().rfind(|other| other.is_like(operation)) {
             _ if operation.items.is_empty() => {}
             Some(other) if other.items.size() + added < LIST_BYTES => {
                 Arc::make_mut(&mut other.items).append(&operation.items)

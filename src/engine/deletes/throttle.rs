@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 
 use crate::engine::Moment;
 use crate::rules::keyspace::KeyList;
-use crate::rules::operation::{Action, NamespaceRef, Operation};
+use crate::rules::operation::{Kind, Operation};
 
 /// Past this much, an item that isn't known yet goes at once and isn't remembered.
 const MAX_BYTES: usize = 16 << 20;
@@ -21,7 +21,7 @@ type Turns = HashMap<Box<[u8]>, Moment>;
 
 #[derive(Default)]
 pub struct Throttle {
-    turns: HashMap<(NamespaceRef, Action), Turns>,
+    turns: HashMap<Kind, Turns>,
     size: usize,
     prune_at: Moment,
 }
@@ -31,7 +31,7 @@ impl Throttle {
     /// was already waiting.
     pub fn defer(&mut self, operation: &mut Operation, every: Duration, now: Moment) -> BTreeMap<Moment, KeyList> {
         self.prune(now);
-        let turns = self.turns.entry((operation.namespace.clone(), operation.action.clone())).or_default();
+        let turns = self.turns.entry(operation.kind()).or_default();
         let (mut at_once, mut later) = (KeyList::default(), BTreeMap::<_, KeyList>::new());
         for item in operation.items.iter() {
             match turns.get_mut(item) {
@@ -56,10 +56,10 @@ impl Throttle {
     fn prune(&mut self, now: Moment) {
         if now >= self.prune_at {
             self.turns.retain(|(namespace, _), turns| {
-                turns.retain(|_, turn| *turn + namespace.at_most_every.unwrap_or_default() > now);
+                let expired = turns.extract_if(|_, turn| *turn + namespace.at_most_every.unwrap_or_default() <= now);
+                self.size -= expired.map(|(item, _)| item.len() + ITEM_BYTES).sum::<usize>();
                 !turns.is_empty()
             });
-            self.size = self.turns.values().flat_map(Turns::keys).map(|item| item.len() + ITEM_BYTES).sum();
             self.prune_at = now + PRUNE_INTERVAL;
         }
     }

@@ -32,11 +32,6 @@ impl KeySet {
         self.table.find(self.hasher.hash_one(key), |number| self.keys.get(*number as usize) == key).copied()
     }
 
-    pub fn clear(&mut self) {
-        self.keys.truncate(0);
-        self.table.clear();
-    }
-
     pub fn keys(&self) -> &KeyList {
         &self.keys
     }
