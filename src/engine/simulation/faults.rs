@@ -2,7 +2,7 @@
 
 use Fault::*;
 
-use super::{CHANGES, FAULTS_BEGIN, FAULTS_END, MAPPINGS, TOPICS, WORKERS, World};
+use super::{CHANGES, FAULTS_BEGIN, FAULTS_END, MAPPINGS, TOPICS, WORKERS, World, keys};
 use crate::engine::Fact;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +18,8 @@ pub enum Fault {
     VerySlowReaders,
     /// A hot row changes many times in a row.
     Burst,
+    /// Kafka delivers nothing for a while, and then only a trickle. Meanwhile a hot row changes again and again.
+    Backlog,
     RedisStall,
     /// The data goes back a little or a lot, and the connections stay.
     SilentRollback,
@@ -38,7 +40,7 @@ pub enum Fault {
     RegistryDown,
 }
 
-const ALL: [Fault; 23] = [
+const RARE: [Fault; 22] = [
     VerySlowReaders,
     Burst,
     Crash,
@@ -46,7 +48,6 @@ const ALL: [Fault; 23] = [
     Rebalance,
     Expulsion,
     Reload,
-    SlowReaders,
     RedisStall,
     SilentRollback,
     Failover,
@@ -63,6 +64,8 @@ const ALL: [Fault; 23] = [
     NewSchemas,
     RegistryDown,
 ];
+/// These do harm mostly by what they make of the others, so half of all runs have each.
+const COMMON: [Fault; 2] = [SlowReaders, Backlog];
 const ROLLBACKS: &[Fault] = &[SilentRollback, Failover];
 const HANDOVERS: &[Fault] = &[Crash, Restart, Rebalance, Expulsion];
 /// A new partition has no marks at first.
@@ -77,7 +80,10 @@ const LIMITS: [&[&[Fault]]; 7] = [
     // Receipts are what shows a rollback that breaks no connection.
     &[&[SilentRollback], &[WitnessRefused]],
     // Only the reader that was past the cut can tell that a log which has grown back was truncated.
-    &[&[Truncation], &[Crash, Restart, Rebalance, Expulsion, PartitionAdded, NewSchemas, RegistryDown, Retention]],
+    &[
+        &[Truncation],
+        &[Crash, Restart, Rebalance, Expulsion, PartitionAdded, NewSchemas, RegistryDown, Retention, TopicRecreated],
+    ],
     // Only the witness tells a new owner that the topic was another.
     &[&[TopicRecreated], HANDOVERS, &[WitnessDeleted, WitnessRefused]],
     // A topic that is made again is new to the group, which starts by timestamps.
@@ -89,7 +95,8 @@ const LIMITS: [&[&[Fault]]; 7] = [
 pub fn choose(random: &mut fastrand::Rng) -> Vec<Fault> {
     loop {
         let count = random.usize(2..=6);
-        let faults = random.choose_multiple(ALL, count);
+        let mut faults = random.choose_multiple(RARE, count);
+        faults.extend(COMMON.into_iter().filter(|_| random.bool()));
         if !LIMITS.iter().any(|lists| lists.iter().all(|list| list.iter().any(|fault| faults.contains(fault)))) {
             return faults;
         }
@@ -98,12 +105,12 @@ pub fn choose(random: &mut fastrand::Rng) -> Vec<Fault> {
 
 impl World {
     pub(super) fn plan_faults(&mut self) {
+        // Faults that strike together find the most.
+        let (storm, length) = (self.random.u64(FAULTS_BEGIN..FAULTS_END - 2000), self.random.u64(400..2000));
         for fault in self.faults.clone() {
-            // Faults that strike together find the most.
-            let storm = self.random.u64(FAULTS_BEGIN..FAULTS_END - 400);
             for _ in 0..self.random.usize(1..=3) {
                 let at = if self.random.bool() {
-                    storm + self.random.u64(..400)
+                    storm + self.random.u64(..length)
                 } else {
                     self.random.u64(FAULTS_BEGIN..FAULTS_END)
                 };
@@ -127,9 +134,16 @@ impl World {
                 let mappings = self.random.choice(MAPPINGS.iter()).unwrap().clone();
                 self.step(worker, Fact::Reloaded(mappings));
             }
-            Burst => {
-                let (row, pause) = ((self.random.usize(..TOPICS.len()), CHANGES), self.random.u64(..150));
-                (0..8).for_each(|turn| self.after(turn * pause, move |world| world.change(row)));
+            Burst => self.burst(150),
+            Backlog => {
+                let silence = self.random.u64(500..2000);
+                (self.kafka.silent_until, self.kafka.slow_until) = (self.now + silence, self.now + silence + 2000);
+                self.burst(40);
+                // A delete that Redis has lost must cover none of the rest.
+                if let Some(&rollback) = ROLLBACKS.iter().find(|fault| self.faults.contains(fault)) {
+                    let delay = silence + self.random.u64(..800);
+                    self.after(delay, move |world| world.strike(rollback));
+                }
             }
             RedisStall => self.stall(primary, until),
             SilentRollback | Failover => {
@@ -154,6 +168,13 @@ impl World {
             RegistryDown => self.registry_down_until = until,
             SlowReaders | VerySlowReaders | BadTimestamps | NewSchemas | LeaderlessForGood => {}
         }
+    }
+
+    fn burst(&mut self, longest_pause: u64) {
+        let (row, pause) = ((self.random.usize(..TOPICS.len()), CHANGES), self.random.u64(..longest_pause));
+        let version = self.versions.get(&row).copied().unwrap_or_default();
+        keys(row).into_iter().for_each(|key| self.store(key, version));
+        (0..8).for_each(|turn| self.after(turn * pause, move |world| world.change(row)));
     }
 
     /// Records that were read and then removed are evidence only if Redis has lost their deletes.

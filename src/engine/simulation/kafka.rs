@@ -32,13 +32,19 @@ impl Log {
     }
 }
 
+#[derive(Default)]
 pub struct Kafka {
     pub logs: BTreeMap<Partition, Log>,
     /// How often each topic has been recreated.
     lives: [u32; 2],
     /// Changing it moves partitions between workers.
     pub rotation: usize,
+    /// How many partitions in a row go to one worker.
+    stride: usize,
     pub coordinator_down_until: u64,
+    /// Records are held back until the first, and come one at a time until the second.
+    pub silent_until: u64,
+    pub slow_until: u64,
 }
 
 pub fn place_of(topic: &str) -> usize {
@@ -47,7 +53,7 @@ pub fn place_of(topic: &str) -> usize {
 
 impl Kafka {
     pub fn new(random: &mut fastrand::Rng) -> Self {
-        let mut kafka = Self { logs: BTreeMap::new(), lives: [0; 2], rotation: 0, coordinator_down_until: 0 };
+        let mut kafka = Self { stride: random.usize(1..=3), ..Self::default() };
         TOPICS.iter().for_each(|topic| (0..random.usize(1..=2)).for_each(|_| kafka.add_partition(topic)));
         kafka
     }
@@ -177,7 +183,7 @@ impl World {
             return;
         }
         for (place, (partition, log)) in self.kafka.logs.iter_mut().enumerate() {
-            let wanted = members[(place + self.kafka.rotation) % members.len()];
+            let wanted = members[(place / self.kafka.stride + self.kafka.rotation) % members.len()];
             let change = match log.owner {
                 None => (wanted, false),
                 Some((owner, false)) if owner != wanted && members.contains(&owner) => (owner, true),

@@ -1,6 +1,6 @@
 //! Real engines in a made-up world, with no thread, socket or sleep. A seed picks a few kinds of fault and when they
 //! strike. Once they have stopped, everything must settle, no stale entry may be left, and no namespace may have been
-//! emptied without evidence.
+//! emptied without evidence. All along, no record may settle while its entries are stale.
 //!
 //! `SIMULATION_SEED` runs one seed and prints its story. `SIMULATION_SEEDS` sets how many are run.
 
@@ -95,6 +95,7 @@ struct World {
     /// The topics whose namespaces may be emptied, and those that were.
     evidence: BTreeSet<usize>,
     emptied: BTreeSet<usize>,
+    broken_promise: Option<String>,
 }
 
 impl World {
@@ -115,6 +116,7 @@ impl World {
             registry_down_until: 0,
             evidence: BTreeSet::new(),
             emptied: BTreeSet::new(),
+            broken_promise: None,
             random,
         };
         rows().for_each(|row| keys(row).into_iter().for_each(|key| world.store(key, 0)));
@@ -166,6 +168,10 @@ impl World {
         }
     }
 
+    fn stale_key(&self, row: Row, version: u32) -> Option<String> {
+        keys(row).into_iter().find(|key| self.cached(key).is_some_and(|cached| cached < version))
+    }
+
     fn is_settled(&self) -> bool {
         let is_idle = |worker: &Worker| worker.engine.pending_since().is_none() && worker.engine.wake_at().is_none();
         // A repair may be stuck only on a partition that has lost its leader for good.
@@ -176,7 +182,7 @@ impl World {
 
     fn run(&mut self) -> Result<(), String> {
         let mut calm_since =
-            if self.faults.contains(&Fault::VerySlowReaders) { RECHECKS_END } else { FAULTS_END + 2000 };
+            if self.faults.contains(&Fault::VerySlowReaders) { RECHECKS_END } else { FAULTS_END + 3000 };
         // A rollback or a recreated topic can take a couple of seconds to notice.
         while self.now < calm_since + 2500 {
             let ((at, _), action) = self.agenda.pop_first().expect("the coordinator never stops");
@@ -185,6 +191,7 @@ impl World {
             }
             self.now = at;
             action(self);
+            self.broken_promise.take().map_or(Ok(()), Err)?;
             if self.now > GIVE_UP {
                 return Err("it never settled".into());
             }
@@ -193,9 +200,7 @@ impl World {
             return Err(format!("the namespaces of {} were emptied without evidence", TOPICS[*topic]));
         }
         for (row, version) in self.versions.iter().filter(|(row, _)| !self.kafka.is_unreadable(**row)) {
-            if let Some(key) =
-                keys(*row).into_iter().find(|key| self.cached(key).is_some_and(|cached| cached < *version))
-            {
+            if let Some(key) = self.stale_key(*row, *version) {
                 return Err(format!("{key} is stale"));
             }
         }

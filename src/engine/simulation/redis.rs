@@ -35,6 +35,8 @@ const WITNESS: &str = "witness/";
 pub struct Link {
     /// None while it is down.
     pub id: Option<u64>,
+    /// The worker has yet to find out.
+    pub has_rolled_back: bool,
     chain: Chain,
     /// Rises with each reconnect.
     connection: u64,
@@ -45,7 +47,7 @@ pub struct Link {
 
 impl Link {
     pub fn new() -> Self {
-        Self { id: None, chain: Chain::new(0), connection: 0, last_arrival: 0, last_answer: 0 }
+        Self { id: None, has_rolled_back: false, chain: Chain::new(0), connection: 0, last_arrival: 0, last_answer: 0 }
     }
 }
 
@@ -109,6 +111,10 @@ impl World {
     }
 
     pub(super) fn roll_back(&mut self, place: usize, depth: u64, breaks_connections: bool) {
+        self.workers.iter_mut().flatten().for_each(|worker| {
+            worker.promises.clear();
+            worker.links[place].has_rolled_back = true;
+        });
         let primary = &mut self.primaries[place];
         while let Some((_, name, before)) = primary.undo.pop_if(|(at, ..)| *at > self.now - depth) {
             match before {
@@ -143,8 +149,8 @@ impl World {
     fn begin_link(&mut self, place: usize, primary: usize) {
         let (id, seed, now) = (self.next_id(), self.random.u64(..), self.now);
         let worker = self.worker(place);
-        (worker.links[primary].id, worker.links[primary].chain, worker.prompt_since) =
-            (Some(id), Chain::new(seed), now);
+        let link = &mut worker.links[primary];
+        (link.id, link.has_rolled_back, link.chain, worker.prompt_since) = (Some(id), false, Chain::new(seed), now);
         self.announce_links(place);
     }
 

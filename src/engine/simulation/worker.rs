@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::kafka::place_of;
 use super::redis::{Link, Pipeline};
-use super::{EPOCH, World, millis};
+use super::{EPOCH, Fault, Row, World, millis};
 use crate::engine::{Batch, Checks, Command, CursorId, Engine, Fact, Job, JobId, Notice, Options, Run, Start, Stream};
 use crate::rules::cached::ValueReader;
 use crate::rules::decode::{Record, SchemaId};
@@ -15,7 +15,7 @@ use crate::rules::mapping::Evaluator;
 use crate::rules::operation::{Action, Operation};
 use crate::rules::plan::Plan;
 use crate::rules::version::{Freshness, Stamp};
-use crate::topics::{FetchError, Range, Search};
+use crate::topics::{FetchError, Partition, Range, Search};
 
 pub struct Worker {
     pub engine: Engine,
@@ -34,6 +34,8 @@ pub struct Worker {
     jobs: BTreeMap<JobId, (usize, Vec<String>)>,
     alarms: BTreeSet<u64>,
     is_poll_due: bool,
+    /// The changes that it has read, each with its place. Once that has settled, no older version may be cached.
+    pub promises: Vec<(Partition, i64, Row, u32)>,
 }
 
 fn id_in(item: &[u8]) -> String {
@@ -77,6 +79,7 @@ impl World {
             jobs: BTreeMap::new(),
             alarms: BTreeSet::new(),
             is_poll_due: false,
+            promises: Vec::new(),
         });
         (0..self.primaries.len()).for_each(|primary| self.connect(place, primary));
         self.tick(place);
@@ -146,10 +149,14 @@ impl World {
         if let Fact::Reloaded(mappings) = &fact {
             (worker.evaluator, worker.schemas) = (Evaluator::new(mappings.clone()), Vec::new());
         }
+        let may_settle = matches!(fact, Fact::Tick { .. } | Fact::Read(..) | Fact::Acknowledged { .. });
         let commands = worker.engine.step(Duration::from_millis(now - worker.started_at), fact);
         let wake_at = worker.engine.wake_at().map(|at| worker.started_at + millis(at));
         if let Some(at) = wake_at.filter(|at| worker.alarms.insert(*at)) {
             self.later(place, at - now, move |world| world.step(place, Fact::Woken));
+        }
+        if may_settle {
+            self.check_promises(place);
         }
         commands.into_iter().for_each(|command| self.carry_out(place, command));
     }
@@ -244,6 +251,18 @@ impl World {
         }
     }
 
+    fn check_promises(&mut self, place: usize) {
+        let Worker { engine, promises, .. } = self.worker(place);
+        let is_settled = |(partition, offset, ..): &mut (Partition, i64, _, _)| {
+            engine.standings(Stream::Live).any(|at| at.settled > Some(*offset) && at.partition == partition)
+        };
+        for (partition, offset, row, version) in Vec::from_iter(promises.extract_if(.., is_settled)) {
+            if let Some(key) = self.stale_key(row, version).filter(|_| !self.faults.contains(&Fault::VerySlowReaders)) {
+                self.broken_promise.get_or_insert(format!("{partition}:{offset} settled while {key} was stale"));
+            }
+        }
+    }
+
     fn recheck(&mut self, place: usize, checks: Checks) {
         if self.is_any_stalled() {
             return self.later(place, 100, move |world| world.recheck(place, checks));
@@ -307,7 +326,7 @@ impl World {
         };
         if worker.fetches.iter().flatten().any(has_news) {
             worker.is_poll_due = true;
-            let delay = self.latency();
+            let delay = if self.now < self.kafka.slow_until { self.random.u64(50..400) } else { self.latency() };
             self.later(place, delay, move |world| {
                 world.worker(place).is_poll_due = false;
                 Stream::ALL.into_iter().for_each(|stream| world.read(place, stream));
@@ -318,10 +337,12 @@ impl World {
 
     fn read(&mut self, place: usize, stream: Stream) {
         let worker = self.workers[place].as_mut().expect("it is running");
+        let (is_silent, is_slow) = (self.now < self.kafka.silent_until, self.now < self.kafka.slow_until);
+        let is_promise = stream == Stream::Live && !worker.links.iter().any(|link| link.has_rolled_back);
         let (mut batch, mut plan, mut refused) = (Batch::default(), Plan::default(), Vec::new());
         for (cursor, range, cuts) in &mut worker.fetches[stream as usize] {
             let (log, topic) = (&self.kafka.logs[&range.partition], &*range.partition.topic);
-            if self.now < log.leaderless_until {
+            if self.now < log.leaderless_until || is_silent {
                 continue;
             }
             if !(log.low..=log.end()).contains(&range.from) || log.cuts.iter().skip(*cuts).any(|cut| *cut < range.from)
@@ -330,7 +351,8 @@ impl World {
                 continue;
             }
             *cuts = log.cuts.len();
-            let (from, to) = (range.from, range.to.min(log.end()).min(range.from + self.random.i64(1..6)));
+            let most = self.random.i64(if is_slow { 0..2 } else { 1..6 });
+            let (from, to) = (range.from, range.to.min(log.end()).min(range.from + most));
             let mut run = Run { cursor: cursor.clone(), from, to, lacks: Vec::new() };
             // As in Kafka, what has been delivered isn't delivered again unasked.
             range.from = to;
@@ -347,6 +369,9 @@ impl World {
                         &Record { topic, value: Some(value.as_bytes()), ..Record::default() },
                         &mut plan,
                     );
+                    worker
+                        .promises
+                        .extend(is_promise.then(|| (range.partition.clone(), offset, entry.row, entry.version)));
                     if stream != Stream::Replay {
                         batch.stamp(&mut plan, worker.evaluator.mappings(), cursor, offset, entry.timestamp);
                     }
