@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::ledger::Ledger;
-use super::recovery::Repair;
 use super::{CursorId, Moment};
 use crate::rules::decode::SchemaId;
 
@@ -35,6 +34,24 @@ pub enum Origin {
     /// What lies before the end is covered by a heal.
     End,
     Repair(Repair),
+}
+
+/// Records whose deletes must be sent again.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Repair {
+    pub from: i64,
+    pub to: i64,
+    /// A witness was missing, so it also goes back as far as the longest TTL, or as Kafka does.
+    pub is_open_ended: bool,
+    /// A witness has shown that the deletes from here on are lost. Only that justifies a heal if the records are too.
+    pub proven_from: Option<i64>,
+}
+
+impl Repair {
+    /// What our own marks may say meanwhile. An offset there is taken as proof, so a mere doubt leaves none.
+    pub fn vouched(&self) -> Option<i64> {
+        self.proven_from.filter(|proven| *proven == self.from && !self.is_open_ended)
+    }
 }
 
 pub struct Cursor {

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::cursor::{Origin, State};
-use super::recovery::{Heal, Repair};
-use super::witness::{Link, Trust};
-use super::{Command, Engine, GapCause, LinkId, Moment, Notice, Stream};
+use super::cursor::State;
+use super::share::Share;
+use super::{Command, Engine, GapCause, Moment, Notice, Stream};
 use crate::topics::{Commit, Partition, Topic, TopicState};
 
 const TOPICS_INTERVAL: Duration = Duration::from_secs(2);
@@ -80,34 +79,6 @@ impl Group {
             TopicState::Unavailable(cause) => Some(format!("Kafka: topic {topic} can't be read: {cause}")),
             _ => None,
         })
-    }
-}
-
-/// What we keep for a partition while the group has given it to us.
-#[derive(Default)]
-pub struct Share {
-    /// Changes when its offsets lose their meaning, so that a late answer about the old ones is ignored.
-    pub epoch: u64,
-    pub committed: Option<i64>,
-    pub first_partitions: i32,
-    /// Where the group began, if it began with us. No delete before that can have been rolled back.
-    pub fresh_start: Option<i64>,
-    /// What each link's witness says of it. None until the cursor has been located.
-    pub trust: Option<BTreeMap<LinkId, Trust>>,
-    /// What its replay cursor, if it has one, was opened for.
-    pub repair: Option<Repair>,
-    pub heal: Heal,
-}
-
-impl Share {
-    /// The live cursor has been placed at `offset`.
-    pub fn locate(&mut self, offset: i64, origin: Origin, links: &[Link], now: Moment) {
-        self.trust.get_or_insert_with(|| links.iter().map(|link| (link.id, Trust::Unread { until: offset })).collect());
-        match origin {
-            Origin::Time(_) => self.fresh_start = Some(offset),
-            Origin::End => self.heal.reached_end(now),
-            Origin::Offset(_) | Origin::Refused(_) | Origin::Repair(_) => {}
-        }
     }
 }
 

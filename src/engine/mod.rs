@@ -4,6 +4,7 @@
 mod cursor;
 mod deletes;
 mod ledger;
+mod mark;
 mod membership;
 mod messages;
 mod neighbours;
@@ -12,6 +13,7 @@ mod reading;
 mod rechecks;
 mod recovery;
 mod schemas;
+mod share;
 #[cfg(test)]
 mod simulation;
 mod starting;
@@ -21,20 +23,21 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use mark::Mark;
 pub use messages::*;
 pub use neighbours::SHARED_GROUP;
 pub use progress::{Stall, Standing};
 pub use starting::{Start, horizon};
-pub use witness::Mark;
 
 use crate::rules::mapping::Mappings;
 use crate::topics::Partition;
 use cursor::{Cursor, State};
 use deletes::Deletes;
-use membership::{Group, Share};
+use membership::Group;
 use neighbours::Neighbours;
 use rechecks::Rechecks;
 use schemas::Lookups;
+use share::Share;
 use witness::Link;
 
 pub struct Options {

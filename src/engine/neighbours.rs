@@ -6,24 +6,27 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Command, Engine, Mark, Moment, Notice};
+use super::mark::{Mark, Marks};
+use super::{Command, Engine, Moment, Notice};
 use crate::topics::{Commit, Partition};
 
 const LOOK_INTERVAL: Duration = Duration::from_secs(2);
 /// A mark that is older than this has no healthy owner, or else a clock is wrong. Either way, we join.
 const MARK_PATIENCE: i64 = 3000;
+/// How long marks may stand still behind a commit.
+const RENEWAL_PATIENCE: Duration = Duration::from_millis(1500);
 /// How long joining waits for the first sight of the marks.
 const FIRST_LOOK_PATIENCE: Duration = Duration::from_secs(1);
 
 pub const SHARED_GROUP: &str = "another deployment with another Redis is using this Kafka group, so each misses the \
     other's partitions; give each its own kafka.group, and what was missed is then replayed";
 
-pub type Marks = [Option<Mark>; 2];
-
 /// Another member's partition, as we last saw it.
 struct Sighting {
     commit: Option<i64>,
     marks: Marks,
+    /// When its commit was first seen to have advanced past these marks.
+    advanced_at: Option<Moment>,
     is_foreign: bool,
 }
 
@@ -86,11 +89,15 @@ impl Engine {
         let is_unwitnessed = marks.iter().flatten().all(|mark| mark.offset < commit);
         let unchanged = self.neighbours.sightings.get(&partition).filter(|before| before.marks == marks);
         let has_advanced = |before: &Sighting| before.commit.is_some_and(|before| Some(before) < commit);
-        let is_foreign = is_unwitnessed && unchanged.is_some_and(|before| before.is_foreign || has_advanced(before));
+        let advanced_at = unchanged
+            .filter(|_| is_unwitnessed)
+            .and_then(|before| before.advanced_at.or(has_advanced(before).then_some(self.now)));
+        // A member that repairs a rollback also commits past its marks, but it soon renews them.
+        let is_foreign = advanced_at.is_some_and(|at| self.now >= at + RENEWAL_PATIENCE);
         if is_foreign && self.neighbours.foreign().is_none() {
             self.report(Notice::GroupIsShared(partition.clone()));
         }
-        self.neighbours.sightings.insert(partition, Sighting { commit, marks, is_foreign });
+        self.neighbours.sightings.insert(partition, Sighting { commit, marks, advanced_at, is_foreign });
     }
 
     /// Whether to leave the partitions with their owners for now, since our patterns would be slower than theirs.

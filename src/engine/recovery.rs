@@ -4,58 +4,16 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::cursor::{Origin, State};
-use super::ledger::{Hold, Holds, Ledger};
-use super::witness::Trust;
-use super::{Batch, CursorId, Engine, GapCause, Moment, Notice, Stream};
+use super::cursor::{Origin, Repair, State};
+use super::ledger::{Holds, Ledger};
+use super::share::{Heal, Trust};
+use super::{Batch, CursorId, Engine, GapCause, Notice, Stream};
 use crate::rules::operation::Operation;
 use crate::rules::plan::Evictions;
 use crate::topics::{Bounds, Partition};
 
 /// A heal waits at least this long for the topic's other partitions to report theirs, so that it is done once.
 const LEAST_HEAL_DELAY: Duration = Duration::from_millis(300);
-
-/// Records whose deletes must be sent again.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Repair {
-    from: i64,
-    to: i64,
-    /// A witness was missing, so it also goes back as far as the longest TTL, or as Kafka does.
-    is_open_ended: bool,
-    /// A witness has shown that the deletes from here on are lost. Only that justifies a heal if the records are too.
-    pub proven_from: Option<i64>,
-}
-
-impl Repair {
-    /// What our own marks may say meanwhile. An offset there is taken as proof, so a mere doubt leaves none.
-    pub fn vouched(&self) -> Option<i64> {
-        self.proven_from.filter(|proven| *proven == self.from && !self.is_open_ended)
-    }
-}
-
-#[derive(Default)]
-pub struct Heal {
-    /// Keeps the partition from settling until the heal is sent, and then goes with it.
-    hold: Option<Hold>,
-    /// When the cursor skipped to the partition's end. The heal stands in for all before that.
-    skipped_at: Option<Moment>,
-    /// When the last heal was sent, in epoch milliseconds. Data with an older mark has been rolled back past it.
-    sent_at: Option<i64>,
-}
-
-impl Heal {
-    pub fn is_waiting(&self) -> bool {
-        self.hold.is_some()
-    }
-
-    pub fn reached_end(&mut self, now: Moment) {
-        self.skipped_at = Some(now);
-    }
-
-    pub fn was_after(&self, time: i64) -> bool {
-        self.sent_at.is_some_and(|sent_at| sent_at > time)
-    }
-}
 
 impl Engine {
     /// False if only shadow rules read it, and so there are no deletes to make up for.

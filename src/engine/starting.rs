@@ -134,7 +134,7 @@ impl Engine {
         }
         let offset = cursor.ledger.read_to();
         let share = self.shares.get_mut(&id.partition).expect("a live cursor has a share");
-        share.locate(offset, origin, &self.links, now);
+        share.locate(offset, origin, self.links.iter().map(|link| link.id), now);
         self.start_reading(id, bounds.end);
         if matches!(origin, Origin::Offset(_)) && offset > bounds.low {
             self.begin_resume(&id.partition, offset);

@@ -6,8 +6,8 @@
 
 use std::time::Duration;
 
-use super::membership::Share;
-use super::neighbours::Marks;
+use super::mark::{GAP, Mark, Marks, fields};
+use super::share::{Claim, Share, Trust};
 use super::{Command, Engine, GapCause, LinkId, Moment, Notice, Stream, WitnessReply};
 use crate::topics::Partition;
 
@@ -15,61 +15,6 @@ use crate::topics::Partition;
 const BUSY_INTERVAL: Duration = Duration::from_millis(150);
 /// An exchange with nothing new to say still renews the witness's TTL, and finds out about a rollback.
 const IDLE_INTERVAL: Duration = Duration::from_millis(900);
-/// Stands in place of a topic's id while a gap is being healed, so that whoever reads it heals too.
-const GAP: &str = "gap";
-const NO_ID: &str = "-";
-const PAIRED: &str = "paired";
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Mark {
-    /// None vouches for nothing.
-    pub offset: Option<i64>,
-    /// In epoch milliseconds.
-    pub written_at: i64,
-    pub topic_id: Option<String>,
-    /// False in version 1 of the witness, which has one mark for a partition.
-    pub is_paired: bool,
-}
-
-impl Mark {
-    pub fn encode(&self) -> String {
-        let (offset, topic_id) = (self.offset.unwrap_or(-1), self.topic_id.as_deref().unwrap_or(NO_ID));
-        format!("{offset} {} {topic_id} {}", self.written_at, if self.is_paired { PAIRED } else { "" })
-    }
-
-    pub fn decode(text: &str) -> Option<Self> {
-        let mut words = text.split(' ');
-        let (offset, written_at): (i64, _) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
-        let topic_id = words.next().filter(|id| *id != NO_ID).map(str::to_owned);
-        Some(Self {
-            offset: (offset >= 0).then_some(offset),
-            written_at,
-            topic_id,
-            is_paired: words.next() == Some(PAIRED),
-        })
-    }
-}
-
-fn fields(partition: &Partition) -> [String; 2] {
-    [partition.to_string(), format!("{partition}:2")]
-}
-
-/// What a mark was written from.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Claim {
-    /// None while a gap is being healed.
-    settled: Option<i64>,
-    /// Lower than `settled` while a rollback is being repaired.
-    vouched: Option<i64>,
-}
-
-/// What is known of one partition's marks on one link.
-pub enum Trust {
-    /// Deletes for the records below `until` went over other links.
-    Unread { until: i64 },
-    /// With what we have written to each mark, and which is to be overwritten next.
-    Read { claims: [Option<Claim>; 2], next: usize },
-}
 
 /// What an exchange does for one partition.
 enum Part {
@@ -263,19 +208,5 @@ impl Engine {
             return false;
         }
         self.begin_repair(partition, offset, until, is_writable)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn version_1_marks_are_read() {
-        let mark =
-            |offset, id: Option<&str>| Mark { offset, written_at: 7, topic_id: id.map(Into::into), is_paired: false };
-        assert_eq!(Mark::decode("120 7 k3Q"), Some(mark(Some(120), Some("k3Q"))));
-        assert_eq!(Mark::decode("120 7"), Some(mark(Some(120), None)));
-        assert_eq!(Mark::decode("-1 7 gap"), Some(mark(None, Some(GAP))));
     }
 }
