@@ -56,7 +56,7 @@ def go() -> list[str]:
     return [go_program("consumer"), *ARGUMENTS]
 
 
-def ceiling(topic: str = "order.confirmed") -> list[str]:
+def ceiling(topic: str) -> list[str]:
     return [ceiling_program(), "{brokers}", "{group}", "{events}", topic]
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import contenders
 from chart import draw
 from confluent_kafka import Producer
-from measure import cpu_seconds, heading, peak_mib, reader_rates, row, started
+from measure import cpu_seconds, heading, peak_mib, row, started
 from servers import Kafka, Proxy, Redis, free_port, primaries, wait_until
 
 TOPIC = "order.confirmed"
@@ -50,8 +50,8 @@ class Result:
     events_per_second: float
     events_per_cpu_second: float
     peak_mib: float
-    redis_busy: float = 0
-    redis_microseconds: float = 0
+    redis_busy: float
+    redis_microseconds: float
     delay_ms: float = float("nan")
 
 
@@ -107,7 +107,7 @@ def prepared_track(options: argparse.Namespace) -> Iterator[Track]:
             stack.enter_context(Kafka({far_port: proxy_port})),
             stack.enter_context(primaries(options.shards)),
         )
-        addresses = {"brokers": kafka.brokers, "redis_port": caches[0].port, "events": options.events}
+        addresses = {"brokers": kafka.brokers, "redis_port": caches[0].port}
         if options.distance_ms:
             proxy = contenders.go_program("proxy")
             stack.enter_context(Proxy(proxy, far_port, options.distance_ms, proxy_port))
@@ -115,11 +115,6 @@ def prepared_track(options: argparse.Namespace) -> Iterator[Track]:
             addresses |= {"brokers": f"127.0.0.1:{proxy_port}", "redis_port": far_cache.port}
         cached = produce_orders(kafka, options.events, options.shape, options.compression, options.skew)
         yield Track(kafka, caches, options.shape, options.events, cached, addresses)
-
-
-def race_reader(command: list[str], track: Track) -> Result:
-    with started(command, **track.addresses) as process:
-        return Result(*reader_rates(process), peak_mib(process.pid))
 
 
 def race_invalidator(command: list[str], track: Track) -> Result:
@@ -192,7 +187,7 @@ def race(commands: dict[str, list[str]], track: Track, rounds: int) -> dict[str,
     runs: dict[str, list[Result]] = {name: [] for name in commands}
     for _ in range(rounds):
         for name, command in commands.items():
-            runs[name].append((race_reader if "{events}" in command else race_invalidator)(command, track))
+            runs[name].append(race_invalidator(command, track))
     return {
         name: Result(*map(statistics.median, zip(*map(astuple, results), strict=True)))
         for name, results in runs.items()
@@ -201,7 +196,7 @@ def race(commands: dict[str, list[str]], track: Track, rounds: int) -> dict[str,
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("contenders", nargs="+", choices=["evictd", "go", "java", "ceiling"])
+    parser.add_argument("contenders", nargs="+", choices=["evictd", "go", "java"])
     parser.add_argument("--events", type=int, default=3_000_000)
     parser.add_argument("--shape", choices=SHAPES, default="order")
     parser.add_argument("--compression", default="lz4")
@@ -223,7 +218,7 @@ def main() -> None:
     for name, r in results.items():
         row([name, *astuple(r)[:3], f"{r.redis_busy:.0%}", r.redis_microseconds, r.delay_ms])
     if options.chart:
-        figures = {name: astuple(result)[:3] for name, result in results.items() if name != "ceiling"}
+        figures = {name: astuple(result)[:3] for name, result in results.items()}
         options.chart.write_text(draw(["Events a second", "Events per CPU-second", "Peak memory, MiB"], figures))
 
 
