@@ -26,9 +26,6 @@ const LAYERS: &[(&str, &str, &str)] = &[
 /// For any layer that isn't pure.
 const HELPERS: [&str; 4] = ["task", "trouble", "secret", "cloud"];
 
-/// Modules that are known to be in a cycle. Don't add to it: move what they share into a module of its own.
-const TANGLED: &[&str] = &["engine::"];
-
 const PURE: [&str; 5] = ["rules", "topics", "engine", "cache::patterns", "clients"];
 
 /// Crates and parts of std that reach outside. Time may be handed in, but not read.
@@ -185,9 +182,7 @@ fn each_client_crate_stays_in_its_layer() {
 
 #[test]
 fn no_modules_import_each_other() {
-    let mut imports = imports(&sources());
-    imports.retain(|(from, _)| !TANGLED.iter().any(|known| from.starts_with(known)));
-    assert_none(cyclic(&imports));
+    assert_none(cyclic(&imports(&sources())));
 }
 
 #[test]

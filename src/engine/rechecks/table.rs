@@ -44,6 +44,10 @@ impl<T> Table<T> {
     /// The key must be new.
     pub fn insert(&mut self, key: &[u8], value: T) -> u32 {
         let number = self.free.pop().unwrap_or_else(|| {
+            // Room that isn't used takes no memory, while each growth holds the slots twice over.
+            if self.slots.len() == self.slots.capacity() {
+                self.slots.reserve(7 * self.slots.len());
+            }
             self.slots.push(None);
             self.slots.len() as u32 - 1
         });
