@@ -96,7 +96,7 @@ impl Auditor<'_> {
             _ if faults.is_empty() => {}
             Err(refusal) => {
                 let note = format!("fields were held to their hash's TTL, and --fix leaves them: {refusal}");
-                self.tally.borrow_mut().notes.insert(note);
+                self.tally.borrow_mut().note(note);
             }
             Ok(_) if self.options.fix => {
                 let cuts = page.shorten_fields(hash, &too_long, layout.namespace.ttl).await?;

@@ -100,16 +100,14 @@ impl Auditor<'_> {
                         too_long.push(key);
                         faults.push((layout, fault));
                     }
-                    Some(_) => {
-                        _ = tally.notes.insert("keys that fit more than one template keep their TTLs".to_owned())
-                    }
+                    Some(_) => tally.note("keys that fit more than one template keep their TTLs"),
                     None => {}
                 }
             }
             for ((key, layout), value) in value_of.into_iter().zip(value_owners).zip(values) {
                 match value {
                     Ok(first_bytes) => tally.check_value(layout, key, &first_bytes),
-                    Err(refusal) => _ = tally.notes.insert(format!("values weren't checked for pickles: {refusal}")),
+                    Err(refusal) => tally.note(format!("values weren't checked for pickles: {refusal}")),
                 }
             }
         }
@@ -126,7 +124,7 @@ impl Auditor<'_> {
         for key in keys {
             let mut layouts = Vec::new();
             let owner = if key.len() > LONGEST_KEY {
-                tally.notes.insert("keys longer than 64 KiB weren't matched, and count as undeclared".to_owned());
+                tally.note("keys longer than 64 KiB weren't matched, and count as undeclared");
                 Owner::Nobody
             } else {
                 self.matcher.owner(key, &mut scratch, |layout| {

@@ -39,6 +39,10 @@ impl<'a> Tally<'a> {
         }
     }
 
+    pub fn note(&mut self, note: impl Into<String>) {
+        self.notes.insert(note.into());
+    }
+
     pub fn count_key(&mut self, namespace: usize) {
         self.namespaces[namespace].keys += 1;
     }

@@ -10,7 +10,7 @@ use crate::commands::history::{Extent, History, Point, offsets_in};
 use crate::commands::progress::progress;
 use crate::config::{self, Cache, Settings};
 use crate::runtime::replay::{self, Ending, Options};
-use crate::topics::{Partition, Range};
+use crate::topics::Range;
 
 const AFTER_HELP: &str = "\
 Example:
@@ -49,32 +49,17 @@ pub fn run(args: Args, settings: &Settings) -> anyhow::Result<ExitCode> {
     let mappings = mappings.map_err(BadUsage::of)?;
     let mut caches = args.report.choose(settings, &mappings)?;
     // Worked out once, so that a point means the same in every cache.
-    let mut extent =
+    let extent =
         History::open(settings, mappings, args.options.patience)?.extent(&args.topics, &args.from, &args.to)?;
-    caches.retain(|cache| extent.ranges.iter().any(|range| reads(cache, &range.partition)));
+    caches.retain(|cache| !extent.read_by(&cache.mappings).ranges.is_empty());
     if caches.is_empty() {
         return refuse("these topics and rules evict nothing from the chosen caches");
     }
-    extent = within(&extent, &caches);
-    extent.announce();
-    args.report.print(&caches, |cache| replay_in(cache, &within(&extent, std::slice::from_ref(cache)), args.options))
-}
-
-fn reads(cache: &Cache, partition: &Partition) -> bool {
-    cache.mappings.rules_reading(&partition.topic).next().is_some()
-}
-
-/// The part that these caches read.
-fn within(extent: &Extent, caches: &[Cache]) -> Extent {
-    let is_read = |partition: &Partition| caches.iter().any(|cache| reads(cache, partition));
-    Extent {
-        ranges: extent.ranges.iter().filter(|range| is_read(&range.partition)).cloned().collect(),
-        incomplete: extent.incomplete.iter().filter(|partition| is_read(partition)).cloned().collect(),
-        ..*extent
-    }
+    args.report.print(&caches, |cache| replay_in(cache, &extent.read_by(&cache.mappings), args.options))
 }
 
 fn replay_in(Cache { settings, mappings, .. }: &Cache, extent: &Extent, options: Options) -> anyhow::Result<Output> {
+    extent.announce();
     let Ending { summary, unsettled, failure } = block_on(async {
         let bar = progress("records read", Some(offsets_in(&extent.ranges)));
         replay::replay(settings, mappings.clone(), &extent.ranges, options, |read| bar.set(read), interrupted()?).await
@@ -123,6 +108,7 @@ fn resume_command(typed: impl Iterator<Item = String>, cache: Option<&str>, unse
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::topics::Partition;
 
     #[test]
     fn the_resume_command_keeps_the_flags_and_drops_the_password() {

@@ -7,6 +7,7 @@ use super::{History, Point, partitions_of};
 use crate::commands::usage::refuse;
 use crate::engine::horizon;
 use crate::rules::keyspace::suggest;
+use crate::rules::mapping::Mappings;
 use crate::runtime::subscriptions::describe_topics;
 use crate::topics::{Bounds, Partition, Range, Search, TopicState};
 use crate::trouble::patiently;
@@ -16,8 +17,8 @@ pub struct Extent {
     pub ranges: Vec<Range>,
     /// Partitions in which retention has, or may have, removed part of what was asked for.
     pub incomplete: Vec<Partition>,
-    pub from_time: Option<Timestamp>,
-    pub to_time: Option<Timestamp>,
+    from_time: Option<Timestamp>,
+    to_time: Option<Timestamp>,
 }
 
 impl History<'_> {
@@ -138,6 +139,13 @@ fn check_offsets(point: &Point, partitions: &[Partition]) -> anyhow::Result<()> 
 }
 
 impl Extent {
+    /// The part that one cache's rules read.
+    pub fn read_by(&self, mappings: &Mappings) -> Self {
+        let is_read = |partition: &Partition| mappings.rules_reading(&partition.topic).next().is_some();
+        let ranges = self.ranges.iter().filter(|range| is_read(&range.partition)).cloned().collect();
+        Self { ranges, incomplete: self.incomplete.iter().filter(|it| is_read(it)).cloned().collect(), ..*self }
+    }
+
     /// Says on stderr what will be read.
     pub fn announce(&self) {
         let [from, to] = [self.from_time, self.to_time].map(|time| time.map(|time| format!("{time:.0}")));
