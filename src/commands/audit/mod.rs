@@ -18,7 +18,7 @@ use futures_util::future::try_join;
 
 pub use one_key::{masked, nearest};
 
-use crate::cache::{Error, Page, Scanner, Topology};
+use crate::cache::{Error, Inspector, Page, Topology};
 use crate::commands::progress::progress;
 use crate::commands::survey::Survey;
 use crate::config::Settings;
@@ -48,8 +48,8 @@ pub struct Options {
 pub async fn audit(settings: &Settings, keyspace: &Keyspace, options: &Options) -> anyhow::Result<Report> {
     let topology = Topology::new(settings.redis_access()?);
     let redis = topology.access().to_string();
-    let scanner = Scanner::new(topology, settings.patterns.scan_share);
-    let bar = progress("keys scanned", scanner.sizes().await?.into_iter().sum());
+    let inspector = Inspector::new(topology, settings.patterns.scan_share);
+    let bar = progress("keys scanned", inspector.sizes().await?.into_iter().sum());
     let auditor = Auditor { matcher: Matcher::new(keyspace), options, tally: RefCell::new(Tally::new(keyspace)) };
     let survey = Survey::new(keyspace);
     let visit = async |page: Page| {
@@ -58,7 +58,7 @@ pub async fn audit(settings: &Settings, keyspace: &Keyspace, options: &Options) 
         auditor.visit(page).await
     };
     // Every key is scanned, prefix or not: a wrong prefix is one of the things to find.
-    scanner.pass(b"", visit).await?;
+    inspector.pass(b"", visit).await?;
     for (namespace, sample) in survey.finish() {
         auditor.tally.borrow_mut().check_holds(auditor.matcher.layout_of(namespace), &sample);
     }

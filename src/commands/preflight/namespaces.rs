@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Trials;
-use crate::cache::{Address, Map, Prober};
+use crate::cache::{Address, Connection, Map};
 use crate::rules::keyspace::{Level, Namespace, Piece, Shape};
 
 /// Each primary has permissions of its own. The search is bounded, since a hash tag can pin a namespace to one.
@@ -21,7 +21,7 @@ pub async fn try_namespace(
     trials: &mut Trials,
     namespace: &Namespace,
     uses: Uses,
-    (map, links): (&Map, &BTreeMap<Address, Prober>),
+    (map, links): (&Map, &BTreeMap<Address, Connection>),
     nobodys: &str,
 ) {
     let (first_page, mut commands) = (["0", "COUNT", "1"], Vec::new());

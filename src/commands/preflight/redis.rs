@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Trials;
 use super::namespaces::{Uses, try_namespace};
 use crate::cache::patterns::tracked_prefixes;
-use crate::cache::{Endpoint, Error, Map, Prober, SPREAD, Topology, Trackers, Witness};
+use crate::cache::{Endpoint, Error, Map, SPREAD, Topology, Trackers, Witness};
 use crate::config::Settings;
 use crate::rules::keyspace::Level;
 use crate::rules::mapping::{Mappings, OpenParts};
@@ -17,7 +17,7 @@ pub async fn try_redis(trials: &mut Trials, settings: &Settings, mappings: &Mapp
     let links = async {
         let (map, mut links) = (topology.refresh().await?, BTreeMap::new());
         for address in &map.primaries {
-            links.insert(address.clone(), Prober::open(access, address).await?);
+            links.insert(address.clone(), access.connect(address).await?);
         }
         Ok::<_, Error>((map, links))
     };

@@ -3,6 +3,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Trials;
@@ -10,7 +11,7 @@ use super::fields::Hashes;
 use super::slots::{Slot, each_value, values_of_key};
 use super::spelling::{LEAST_VALUES, Spellings};
 use super::versions::Versions;
-use crate::cache::{Page, Scanner, Topology};
+use crate::cache::{Inspector, Page, Topology};
 use crate::commands::history::{BlockingEvaluator, History};
 use crate::commands::survey::{LONGEST_KEY, Survey, UNREADABLE_CURE, UNSEEN_CURE, ValueSample};
 use crate::config::Settings;
@@ -59,12 +60,12 @@ pub async fn try_samples(
         }
     }
     samples.report_rejections(trials);
-    let scanner = Scanner::new(Topology::new(settings.redis_access()?), settings.patterns.scan_share);
+    let inspector = Inspector::new(Topology::new(settings.redis_access()?), settings.patterns.scan_share);
     if may_scan {
-        samples.scan(trials, keyspace, &scanner).await;
+        samples.scan(trials, keyspace, &inspector).await;
     }
     samples.report_spellings(trials, keyspace);
-    samples.versions.report(trials, keyspace, &scanner.inspector).await;
+    samples.versions.report(trials, keyspace, &inspector).await;
     for (namespace, (count, spared)) in &samples.spared {
         let what = format!("the keys of {}", keyspace.namespaces()[*namespace].name);
         let problem = format!("patterns spare {} with an extra colon", counted(*count, "sampled key"));
@@ -91,7 +92,7 @@ impl Samples {
         }
     }
 
-    async fn scan(&mut self, trials: &mut Trials, keyspace: &Keyspace, scanner: &Scanner) {
+    async fn scan(&mut self, trials: &mut Trials, keyspace: &Keyspace, inspector: &Arc<Inspector>) {
         let (survey, mut hashes) = (Survey::new(keyspace), Hashes::new(keyspace));
         // Each primary's pages come on their own.
         let add = RefCell::new(|key: &Vec<u8>| {
@@ -102,13 +103,13 @@ impl Samples {
             page.keys.iter().for_each(&mut *add.borrow_mut());
             survey.add(&page).await
         };
-        let pass = scanner.pass(keyspace.key_prefix().as_bytes(), visit);
+        let pass = inspector.pass(keyspace.key_prefix().as_bytes(), visit);
         if let Ok(Err(error)) = tokio::time::timeout(SCAN_TIME, pass).await {
             trials.fail("a sample of the cached keys", error, Level::Warning, "try again when Redis is well");
         }
         survey.finish().for_each(|(at, sample)| report_holds(trials, &keyspace.namespaces()[at].name, &sample));
         let add = |slot, value: &[u8]| self.in_cache.entry(slot).or_default().add(value);
-        if let Err(error) = hashes.sample(&scanner.inspector, add).await {
+        if let Err(error) = hashes.sample(inspector, add).await {
             trials.fail("a sample of the cached fields", error, Level::Warning, "give the user +hscan");
         }
     }
