@@ -24,6 +24,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// A connection that has been silent for this long is given up.
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(5);
 const URL_FORMS: &str = "redis://host:6379/0, rediss://host:6379 or redis+sentinel://h1:26379,h2:26379/name";
+const IN_THE_CLEAR: &str = "its tokens would cross the network in the clear; start redis.url with rediss://";
 const ARN_FORMS: &str = "aws-iam needs redis.aws_arn, like arn:aws:elasticache:REGION:ACCOUNT:replicationgroup:NAME, \
     arn:aws:elasticache:REGION:ACCOUNT:serverlesscache:NAME or arn:aws:memorydb:REGION:ACCOUNT:cluster/NAME";
 
@@ -105,13 +106,16 @@ impl Access {
         if user.password.is_some_and(|password| !password.is_empty()) {
             return Err("it logs in with tokens, but a password is set too; take that out".into());
         }
-        let is_tunnel =
-            |seed: &Address| seed.host == "localhost" || seed.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-        if self.tls.is_none() && !self.seeds.iter().all(is_tunnel) {
-            return Err("its tokens would cross the network in the clear; start redis.url with rediss://".into());
+        if self.seeds.iter().any(|seed| self.is_in_the_clear(seed)) {
+            return Err(IN_THE_CLEAR.into());
         }
         self.login.tokens = Some(Tokens::new(service)?);
         Ok(self)
+    }
+
+    /// A tunnel on loopback needs no TLS.
+    fn is_in_the_clear(&self, Address { host, .. }: &Address) -> bool {
+        self.tls.is_none() && host != "localhost" && !host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     }
 
     pub async fn connect(&self, address: &Address) -> Result<Connection, Error> {
@@ -139,6 +143,10 @@ impl Access {
         mut info: RedisConnectionInfo,
         mut config: AsyncConnectionConfig,
     ) -> Result<Connection, Error> {
+        // A cluster or a Sentinel behind a tunnel may name a server that isn't.
+        if login.tokens.is_some() && self.is_in_the_clear(address) {
+            return Err(Error::at(address, IN_THE_CLEAR));
+        }
         let user = login.current().await.map_err(|cause| Error::at(address, cause))?;
         info = user.name.iter().fold(info.set_skip_set_lib_name(), |info, name| info.set_username(name));
         info = user.password.iter().fold(info, |info, password| info.set_password(password));
@@ -248,6 +256,14 @@ mod tests {
         for url in ["redis://app:p%40ss%3A%2F%23@cache/1", "redis://app:p@ss:/#@cache/1"] {
             assert_eq!(access(url).unwrap().login.written().password.as_deref(), Some("p@ss:/#"));
         }
+    }
+
+    #[test]
+    fn without_tls_any_host_but_loopback_is_in_the_clear() {
+        let is_in_the_clear =
+            |url, host: &str| access(url).unwrap().is_in_the_clear(&Address { host: host.into(), port: 1 });
+        let hosts = ["localhost", "127.0.0.1", "::1", "192.0.2.1", "node-2"];
+        assert_eq!(hosts.map(|host| is_in_the_clear("redis://localhost", host)), [false, false, false, true, true]);
     }
 
     #[test]

@@ -61,7 +61,7 @@ impl Inspector {
     }
 
     /// As [`Self::ask`], but any refusal other than WRONGTYPE is an error.
-    pub async fn read(&self, commands: &[Cmd]) -> Result<Vec<Value>, Error> {
+    pub(super) async fn read(&self, commands: &[Cmd]) -> Result<Vec<Value>, Error> {
         let replies = self.ask(commands).await?;
         for (command, reply) in commands.iter().zip(&replies) {
             if let Value::ServerError(refusal) = reply

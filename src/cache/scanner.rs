@@ -10,7 +10,7 @@ use redis::Value;
 use super::channel::Channel;
 use super::nodes::Node;
 use super::slots::SLOTS;
-use super::{Address, Error, Inspector, Page, Topology, needs_reconnect};
+use super::{Address, Error, Inspector, Page, needs_reconnect};
 use crate::rules::keyspace::escape_glob;
 
 /// About half a millisecond of a primary's time.
@@ -20,24 +20,6 @@ const MOST_PAGE_KEYS: u32 = 10_000;
 /// A pass that finds slots moving this many times over gives up.
 const MAX_ROUNDS: usize = 20;
 const ROUND_PAUSE: Duration = Duration::from_millis(20);
-
-pub struct Scanner {
-    pub inspector: Arc<Inspector>,
-}
-
-impl Scanner {
-    pub fn new(topology: Arc<Topology>, share: f64) -> Self {
-        Self { inspector: Inspector::new(topology, share) }
-    }
-}
-
-impl std::ops::Deref for Scanner {
-    type Target = Arc<Inspector>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.inspector
-    }
-}
 
 /// What a node said of itself before and after it was scanned.
 type Views = Option<(Node, Node)>;

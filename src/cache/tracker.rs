@@ -69,9 +69,8 @@ impl Trackers {
         };
         let connections = try_join_all(map.primaries.iter().map(start)).await?;
         let trackers = Self { connections, is_cluster: map.is_cluster(), echoes };
-        if map.hides_shards() {
-            trackers.barrier().await?;
-        }
+        // An index that could never be used isn't worth seeding.
+        trackers.barrier().await?;
         Ok(trackers)
     }
 

@@ -294,6 +294,18 @@ fn a_server_that_refuses_tracking_gets_sweeps() {
 }
 
 #[test]
+fn a_cluster_that_forbids_cluster_nodes_seeds_no_index_that_it_could_not_use() {
+    let shop = large(Cluster::start());
+    shop.cache.primaries().iter().for_each(|primary| primary.run("ACL SETUSER default -cluster|nodes"));
+    let worker = shop.evictd.worker();
+
+    shop.round_trip(0..30);
+
+    worker.wait_log("CLUSTER NODES was refused");
+    assert_eq!((worker.metric(BUILDS), worker.metric(VIA_INDEX)), (0.0, 0.0));
+}
+
+#[test]
 fn a_stopped_worker_cannot_make_redis_grow_without_bound() {
     let shop = large(Redis::start());
     let worker = indexed_worker(&shop);

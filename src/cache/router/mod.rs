@@ -214,6 +214,9 @@ impl Router {
         if self.verb == "UNLINK" {
             self.verb = map.unlink();
         }
+        if self.witness.is_some() && map.hides_shards() && !self.map.hides_shards() {
+            tracing::info!("this endpoint may hide shards, so more witnesses are kept and every second delete is sent");
+        }
         self.map = map;
         stranded.into_iter().for_each(|chunk| self.route(chunk));
         Vec::from_iter(self.servers.keys().cloned()).iter().for_each(|address| self.place_witness(address));

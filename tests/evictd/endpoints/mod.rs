@@ -73,15 +73,16 @@ fn a_rollback_behind_a_cluster_of_one_shard_is_undone() {
 
 #[test]
 fn no_second_delete_is_skipped_where_shards_may_be_hidden() {
-    fn second_deletes_of_a_backlog(shop: Shop<impl Cache>) -> f64 {
+    fn second_deletes_of_a_backlog(shop: Shop<impl Cache>, hides_shards: bool) -> f64 {
         shop.set_mappings(&EXACT.replace("off", "1ms"));
         shop.topic.publish(shop::order_changes(0..50_000));
         let worker = shop.evictd.worker();
         shop.wait_committed();
+        assert_eq!(worker.log().matches("may hide shards").count(), usize::from(hides_shards));
         worker.metric("evictd_second_deletes_total")
     }
-    assert!(second_deletes_of_a_backlog(Shop::open()) < 50_000.0);
-    assert!(second_deletes_of_a_backlog(Shop::on(Shards::behind(Front::Twemproxy))) >= 50_000.0);
+    assert!(second_deletes_of_a_backlog(Shop::open(), false) < 50_000.0);
+    assert!(second_deletes_of_a_backlog(Shop::on(Shards::behind(Front::Twemproxy)), true) >= 50_000.0);
 }
 
 #[test]
