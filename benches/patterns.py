@@ -48,14 +48,13 @@ def scans(cache: Redis) -> int:
 
 
 def pass_seconds(cache: Redis) -> float:
-    """The median of three unthrottled SCAN passes, for a pattern that matches nothing."""
-    scan = [contenders.go_program("scanttl"), cache.port, "searches:*:7:*"]
-    return statistics.median(to_completion(*scan)[0] for _ in range(3))
+    """An unthrottled SCAN pass, for a pattern that matches nothing."""
+    return to_completion(contenders.go_program("scanttl"), cache.port, "searches:*:7:*")[0]
 
 
 def first_pattern(kafka: Kafka, cache: Redis, mappings: Path) -> dict[str, object]:
-    """The event waits in Kafka, and the clock runs from the worker's launch."""
-    scan_seconds, producer = pass_seconds(cache), Producer({"bootstrap.servers": kafka.brokers})
+    """The event waits in Kafka, and the clock runs from the worker's launch. The passes are timed before and after."""
+    passes, producer = [pass_seconds(cache) for _ in range(3)], Producer({"bootstrap.servers": kafka.brokers})
     keys = [f"searches:CONFIRMED:10000007:{page}" for page in range(IN_NAMESPACE // CUSTOMERS)]
     assert cache.client.exists(*keys) == len(keys)
     producer.produce("patterns", '{"id":10000007}')
@@ -64,11 +63,13 @@ def first_pattern(kafka: Kafka, cache: Redis, mappings: Path) -> dict[str, objec
     with started(contenders.evictd(mappings), brokers=kafka.brokers, redis_port=cache.port):
         wait_until(lambda: not cache.client.exists(*keys), 120, "the first pattern")
         seconds, cpu = time.monotonic() - begun, cpu_seconds(cache.process.pid) - cpu
+    in_scans = scan_stats(cache)["usec"] - in_scans
+    scan_seconds = statistics.median(passes + [pass_seconds(cache) for _ in range(3)])
     return {
         "one unthrottled SCAN pass, s": scan_seconds,
         "from a start until the first pattern's keys are gone, s": seconds,
         "... in such passes": seconds / scan_seconds,
-        "share of that time that Redis spent in SCAN": (scan_stats(cache)["usec"] - in_scans) / 1e6 / seconds,
+        "share of that time that Redis spent in SCAN": in_scans / 1e6 / seconds,
         "... and on anything at all": cpu / seconds,
     }
 
