@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::net::TcpStream;
 
-use crate::support::{Cache, Kafka, PATIENCE, Redis, Shop, StubRegistry, avro_orders, shop};
+use crate::support::{Cache, Kafka, PATIENCE, Producer, Redis, Shop, StubRegistry, avro_orders, shop};
 
 #[test]
 fn log_lines_that_nobody_reads_are_dropped_and_counted() {
@@ -37,15 +37,27 @@ fn idle_http_connections_leave_descriptors_for_redis_and_are_closed() {
     }
 }
 
+/// Live events come one at a time, so whatever is kept for each batch that waits would add up. Here each event is a
+/// fetch of its own, which is made only once the one before has been read.
 #[test]
 fn patterns_that_repeat_during_a_long_sweep_hold_up_no_exact_key() {
-    let mut shop = Shop::open();
+    const ROUND: u32 = 10_000;
+    let kafka = Kafka::shared();
+    let mut shop = Shop::reading(kafka.clone(), kafka.topic(1), Redis::start());
+    shop.report_spared_keys();
     shop.evictd.set("patterns.index_memory", 0).set("patterns.scan_share", 0.001);
+    shop.evictd
+        .property("max.partition.fetch.bytes", "1")
+        .property("queued.min.messages", "1")
+        .property("fetch.queue.backoff.ms", "0");
     shop.cache.run("DEBUG POPULATE 1000000");
     shop.fill(0..3);
-    let worker = shop.evictd.worker();
+    let (worker, singly) = (shop.evictd.worker(), Producer::new(&kafka, &[("batch.num.messages", "1")]));
 
-    shop.topic.publish((0..200_000).map(|event| format!(r#"{{"customer":{}}}"#, event % 100)));
+    for round in 1..=8 {
+        shop.topic.publish_with(&singly, (0..ROUND).map(|event| format!(r#"{{"customer":{}}}"#, event % 100)));
+        worker.wait_metric("evictd_records_total", round * ROUND);
+    }
     shop.topic.publish(shop::order_changes(0..3));
 
     shop.cache.wait_gone(&shop::order_keys(0..3));
