@@ -17,7 +17,7 @@ pub use dead_letters::{DeadLetters, Letter};
 pub use files::Files;
 pub use member::{Group, Member};
 pub use metadata::Metadata;
-pub use raw::Delivery;
+pub use raw::{Delivery, prepare_mock_cluster};
 pub use reader::{Polled, Reader, read_ranges};
 
 use rdkafka::topic_partition_list::TopicPartitionListElem;

@@ -198,6 +198,17 @@ pub fn set_token(client: &Client<impl ClientContext>, outcome: &Outcome) {
     }
 }
 
+/// For the demo's broker. Otherwise the first join waits 3 s, and describing a topic waits for a controller for ever.
+pub fn prepare_mock_cluster(client: &Client<impl ClientContext>) {
+    // SAFETY: the client is alive, and owns its cluster if it has one.
+    unsafe {
+        let cluster = rd_kafka_handle_mock_cluster(client.native_ptr());
+        assert!(!cluster.is_null(), "the client was made with a mock cluster");
+        rd_kafka_mock_group_initial_rebalance_delay_ms(cluster, 0);
+        rd_kafka_mock_set_controller_id(cluster, 1);
+    }
+}
+
 /// Each partition's leading broker, or None if it has none.
 type Leaders = HashMap<Partition, Option<i32>>;
 

@@ -8,9 +8,6 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::Context;
 use rdkafka::ClientConfig;
-use rdkafka::bindings::{
-    rd_kafka_handle_mock_cluster, rd_kafka_mock_group_initial_rebalance_delay_ms, rd_kafka_mock_set_controller_id,
-};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
@@ -39,14 +36,7 @@ impl Broker {
         }
         let address = cluster.bootstrap_servers();
         drop(cluster);
-        #[allow(unsafe_code, reason = "the safe API has neither call")]
-        // SAFETY: the producer is alive, and owns the cluster, which was just seen to exist.
-        unsafe {
-            let cluster = rd_kafka_handle_mock_cluster(producer.client().native_ptr());
-            // Otherwise the first join waits 3 s, and describing a topic waits for a controller for ever.
-            rd_kafka_mock_group_initial_rebalance_delay_ms(cluster, 0);
-            rd_kafka_mock_set_controller_id(cluster, 1);
-        }
+        crate::kafka::prepare_mock_cluster(producer.client());
         Ok(Self { producer, address })
     }
 
