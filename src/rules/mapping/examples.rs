@@ -10,6 +10,8 @@ use crate::rules::wording::listed;
 
 /// How many keys a failure lists on each side.
 const LISTED_KEYS: usize = 12;
+/// An explainer keeps readers for every topic that it has met.
+const TESTS_PER_EXPLAINER: usize = 256;
 
 #[derive(Debug, Default)]
 pub struct Example {
@@ -28,8 +30,12 @@ pub struct Example {
 
 /// A diagnostic for each test that fails.
 pub fn run(examples: &[Example], mappings: &Mappings) -> Vec<Diagnostic> {
-    let mut explainer = Explainer::for_decoded(Arc::new(mappings.clone()));
-    examples.iter().filter_map(|example| example.failure(mappings, &mut explainer)).collect()
+    let (shared, mut failures) = (Arc::new(mappings.clone()), Vec::new());
+    for some in examples.chunks(TESTS_PER_EXPLAINER) {
+        let mut explainer = Explainer::for_decoded(shared.clone());
+        failures.extend(some.iter().filter_map(|example| example.failure(mappings, &mut explainer)));
+    }
+    failures
 }
 
 impl Example {
