@@ -59,6 +59,7 @@ bench: $(VENV)/installed $(NODE_MODULES)/installed
 	$(BENCH) benches/live.py
 	$(BENCH) benches/breadth.py
 	$(BENCH) benches/patterns.py
+	$(BENCH) benches/patterns.py --start --keys 2000000 3000000
 	$(BENCH) benches/holds.py
 	$(BENCH) benches/places.py
 	$(BENCH) benches/commands.py

@@ -15,7 +15,7 @@ const SHOWN: usize = 120;
 const EMAIL: &str = r"[^\s:/@](?:@|%40)(?:[^\s:/@.0-9]|[0-9][^\s:/@.x]|[0-9]x[^\s:/@.])[^\s:/@]*\.[A-Za-z\x80-\xff]{2}";
 /// Bare digits are more often an id.
 const PHONE: &str = r"(?:\+|%2[Bb])[1-9](?:[ .()-]{0,2}[0-9]){7,}|(?:\([0-9]{3}\) ?|\b[0-9]{3}-)[0-9]{3}-[0-9]{4}\b";
-/// Python's `repr()`, and the deleak text of objects in Java, JavaScript, Ruby and Go.
+/// Python's `repr()`, and the default text of objects in Java, JavaScript, Ruby and Go.
 const OBJECT: &str = concat!(
     r" at 0x[0-9a-fA-F]{4}|<[A-Za-z_][\w.]*:? [^<>]*>|[A-Za-z]\((?:\w+=|'|[0-9]+,)|[\[({]'|(?:^|:)b'|",
     r"[A-Z][\w$]*@[0-9a-f]{6,8}(?:$|[:,\] ])|\[object \w+\]|#<[A-Z]|\b0x(?:c000|7f)[0-9a-f]{6,10}\b"
