@@ -1,11 +1,11 @@
 //! Finding the keys that patterns stand for, without trying every pattern on every key.
 
 #[cfg(test)]
-mod coverage;
-#[cfg(test)]
 mod holding_tests;
 mod index;
 mod pending;
+#[cfg(test)]
+mod properties;
 mod shelf;
 #[cfg(test)]
 mod tests;
