@@ -62,7 +62,7 @@ pub enum Action {
 }
 
 /// Operations of one kind differ only in their items.
-pub type Kind = (NamespaceRef, Action);
+pub type OperationKind = (NamespaceRef, Action);
 
 #[derive(Clone, Debug)]
 pub struct Operation {
@@ -84,7 +84,7 @@ impl Operation {
         })
     }
 
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> OperationKind {
         (self.namespace.clone(), self.action.clone())
     }
 

@@ -12,7 +12,7 @@ use foldhash::fast::FixedState;
 use super::{JOB_BYTES, Round, Work};
 use crate::engine::Moment;
 use crate::rules::keyspace::KeySet;
-use crate::rules::operation::{Action, Kind, Operation};
+use crate::rules::operation::{Action, Operation, OperationKind};
 
 const MOST_JOBS: usize = 4;
 /// An eviction by what entries hold stays out until the leases that it met have settled. Later ones mustn't wait for that.
@@ -38,9 +38,9 @@ impl Queue {
 #[derive(Default)]
 pub struct Patterns {
     is_bulk: bool,
-    queues: HashMap<(Round, Kind), Queue, FixedState>,
+    queues: HashMap<(Round, OperationKind), Queue, FixedState>,
     /// The queues that may have a job to send.
-    stirred: Vec<(Round, Kind)>,
+    stirred: Vec<(Round, OperationKind)>,
     /// The memory of those that wait.
     pub size: usize,
     /// Those that wait, and those that are out.
@@ -54,7 +54,7 @@ pub fn is_gathered(operation: &Operation) -> bool {
     operation.action != Action::Delete || operation.namespace.lists_keys
 }
 
-fn most_jobs((_, (_, action)): &(Round, Kind)) -> usize {
+fn most_jobs((_, (_, action)): &(Round, OperationKind)) -> usize {
     if matches!(action, Action::DeleteMatching(shape) if !shape.held().is_empty()) {
         MOST_HOLDING_JOBS
     } else {

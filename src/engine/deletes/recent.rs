@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::seen::Seen;
 use crate::engine::Moment;
-use crate::rules::operation::{Action, Kind, Operation};
+use crate::rules::operation::{Action, Operation, OperationKind};
 
 /// Room for nearly half a million keys, as a namespace's literal start isn't stored.
 const MAX_BYTES: usize = 14 << 20;
@@ -17,7 +17,7 @@ const REST: Duration = Duration::from_secs(3);
 /// The items seen since the last restart, which is known by a moment.
 #[derive(Default)]
 pub struct Recent {
-    sets: foldhash::HashMap<Kind, Seen>,
+    sets: foldhash::HashMap<OperationKind, Seen>,
     size: usize,
     pub since: Moment,
 }

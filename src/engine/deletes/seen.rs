@@ -94,7 +94,7 @@ impl Seen {
 
     /// Whether most of its memory is left over from a busier time.
     pub fn is_oversized(&self) -> bool {
-        self.entries.capacity() >= 16 * self.entries.len()
+        self.entries.capacity() >= 16 * self.entries.len() || self.starts.capacity() >= 16 * self.starts.len()
     }
 
     pub fn clear(&mut self) {

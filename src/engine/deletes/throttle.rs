@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 
 use crate::engine::Moment;
 use crate::rules::keyspace::KeyList;
-use crate::rules::operation::{Kind, Operation};
+use crate::rules::operation::{Operation, OperationKind};
 
 /// Past this much, an item that isn't known yet goes at once and isn't remembered.
 const MAX_BYTES: usize = 16 << 20;
@@ -21,7 +21,7 @@ type Turns = HashMap<Box<[u8]>, Moment>;
 
 #[derive(Default)]
 pub struct Throttle {
-    turns: HashMap<Kind, Turns>,
+    turns: HashMap<OperationKind, Turns>,
     size: usize,
     prune_at: Moment,
 }
