@@ -34,7 +34,7 @@ pub struct Worker {
     jobs: BTreeMap<JobId, (usize, Vec<String>)>,
     alarms: BTreeSet<u64>,
     is_poll_due: bool,
-    /// The changes that it has read, each with its place. Once that has settled, no older version may be cached.
+    /// The changes that it has read on its present shares, each with its place. Once that has settled, no older version may be cached.
     pub promises: Vec<(Partition, i64, Row, u32)>,
 }
 
@@ -148,6 +148,9 @@ impl World {
         let (now, Some(worker)) = (self.now, &mut self.workers[place]) else { return };
         if let Fact::Reloaded(mappings) = &fact {
             (worker.evaluator, worker.schemas) = (Evaluator::new(mappings.clone()), Vec::new());
+        }
+        if let Fact::Assigned(partitions) = &fact {
+            worker.promises.retain(|(partition, ..)| !partitions.contains(partition));
         }
         let may_settle = matches!(fact, Fact::Tick { .. } | Fact::Read(..) | Fact::Acknowledged { .. });
         let commands = worker.engine.step(Duration::from_millis(now - worker.started_at), fact);
