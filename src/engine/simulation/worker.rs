@@ -34,7 +34,7 @@ pub struct Worker {
     jobs: BTreeMap<JobId, (usize, Vec<String>)>,
     alarms: BTreeSet<u64>,
     is_poll_due: bool,
-    /// The changes that it has read on its present shares, each with its place. Once that has settled, no older version may be cached.
+    /// The changes that it has read on its present shares. Once one has settled, no older version may be cached.
     pub promises: Vec<(Partition, i64, Row, u32)>,
 }
 

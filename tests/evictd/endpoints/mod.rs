@@ -176,7 +176,8 @@ fn a_node_whose_certificate_is_for_another_name_is_refused() {
             ports[1]
         ))
     });
-    seed.run("CONFIG SET cluster-announce-ip 127.0.0.1");
+    // Newer servers tell a TLS client this port in place of the other.
+    seed.run(&format!("CONFIG SET cluster-announce-ip 127.0.0.1 cluster-announce-tls-port {}", ports[1]));
     seed.run("CLUSTER ADDSLOTSRANGE 0 16383");
     let both = [ours, theirs].map(|certificates| std::fs::read(certificates.path("ca.crt")).unwrap());
     let ca = shop.evictd.write("ca.crt", both.concat());
