@@ -3,8 +3,8 @@
 #![no_main]
 
 use evictd::cache::{Access, Address, Node};
+use evictd::commands::Point;
 use evictd::engine::Mark;
-use evictd::runtime::replay::Point;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     text.parse::<Point>().ok();

@@ -22,3 +22,5 @@ mod usage;
 mod verify;
 /// Tells one key's story.
 mod why;
+
+pub use history::Point;
