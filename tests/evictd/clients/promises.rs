@@ -160,7 +160,8 @@ fn one_load_every_three_seconds_one_waiter_also_loads_and_the_first_to_finish_st
 
         let [second, third] = [1, 2].map(|turn| {
             let loader = next_loader(&mut waiters);
-            assert!(began.elapsed() >= turn * TAKEOVER - Duration::from_millis(10));
+            let (waited, warnings) = (began.elapsed(), [client, client.next()].map(|it| it.shared().logged("failed")));
+            assert!(waited >= turn * TAKEOVER - Duration::from_millis(10), "turn {turn}, {waited:?}: {warnings:?}");
             assert_eq!(stored(&redis, &text).as_ref(), Some(&lease));
             loader
         });
